@@ -91,4 +91,5 @@ def _assign(entity: Entity, name: str, value: object) -> None:
         raise StoreError("invalid-value", f"{field.entity}.id cannot change")
     if tracker := tracker_of(entity):
         tracker.assigning(entity, name)
-    entity.__dict__[name] = value
+    # A new dict, so that a caller can keep `vars(entity)` without paying for a copy.
+    set_values(entity, entity.__dict__ | {name: value})

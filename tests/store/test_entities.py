@@ -111,3 +111,22 @@ async def test_a_foreign_object_is_refused_with_those_beside_it(store):
         em.persist(Task(id="a"), object())
     await em.flush()
     assert await em.count(Task) == 0
+
+
+async def test_the_dict_of_an_entitys_values_never_changes_afterwards(store):
+    em = store.fork()
+    em.persist(task := Task(id="a", title="first"))
+    kept = [vars(task)]
+    task.title = "second"
+    await em.flush()
+    kept.append(vars(task))
+    task.title = "unflushed"
+    await em.find(Task)
+    kept.append(vars(task))
+    with pytest.raises(ZeroDivisionError):
+        async with em.transaction():
+            task.title = "rolled back"
+            kept.append(vars(task))
+            raise ZeroDivisionError
+    task.title = "last"
+    assert [each["title"] for each in kept] == ["first", "second", "unflushed", "rolled back"]

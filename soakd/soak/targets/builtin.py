@@ -65,7 +65,7 @@ class BuiltinFork:
             entity = await self.em.get(self.entities[table], row_id)
             if entity is None:
                 return None
-            before = entity.__dict__.copy()
+            before = entity.__dict__
             for name, value in changes.items():
                 setattr(entity, name, value)
         self.held.append(entity)
@@ -78,7 +78,7 @@ class BuiltinFork:
             return None
         self.em.remove(entity)
         self.held.append(entity)
-        return entity.__dict__.copy()
+        return entity.__dict__
 
     async def flush(self) -> None:
         await self.em.flush()
@@ -95,14 +95,14 @@ class BuiltinFork:
                 limit=query.limit,
                 offset=query.offset,
             )
-        return [entity.__dict__.copy() for entity in found]
+        return [entity.__dict__ for entity in found]
 
     async def find_one(self, table: str, query: Query) -> Row | None:
         with _REJECTING:
             entity = await self.em.find_one(
                 self.entities[table], query.where, order_by=query.order_by, offset=query.offset
             )
-        return None if entity is None else entity.__dict__.copy()
+        return None if entity is None else entity.__dict__
 
     async def count(self, table: str, where: Where) -> int:
         with _REJECTING:
@@ -117,7 +117,7 @@ class BuiltinFork:
                 limit=query.limit,
                 offset=query.offset,
             )
-        return [entity.__dict__.copy() for entity in found], total
+        return [entity.__dict__ for entity in found], total
 
     async def insert_foreign(self) -> None:
         with _REJECTING:
