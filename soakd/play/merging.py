@@ -1,50 +1,95 @@
 """Joining the output directories of several soaks of one target."""
 
-from itertools import combinations
+from itertools import combinations, product
+from math import gcd
 from pathlib import Path
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory
 from soakd.play.options import MergeOptions
 from soakd.play.outputs import Outputs, conclude, known_signatures
-from soakd.play.state import STATE_FILE, Finding, Plan, State, read_state
+from soakd.play.state import STATE_FILE, Finding, Part, State, read_state
 
 
-def _whole(plan: Plan) -> Plan:
-    return replace(plan, shard=(0, 1))
+def _parts_of(state: State) -> list[Part]:
+    return state.parts or [Part(state.plan, state.runs, state.is_finished)]
 
 
-def _check(parts: dict[Path, State]) -> None:
-    for (path, state), (other_path, other) in combinations(parts.items(), 2):
+def _seeds_played(part: Part) -> dict[str, range]:
+    """By label. A shard comes back to a label after as many runs as `period`."""
+    plan, seeds = part.plan, {}
+    labels, shards = len(plan.labels), plan.shard[1]
+    period = labels // gcd(labels, shards)
+    step = period * shards // labels
+    for number in range(min(period, part.runs)):
+        first, label = plan.locate(number)
+        count = len(range(number, part.runs, period))
+        seeds[plan.labels[label]] = range(first, first + count * step, step)
+    return seeds
+
+
+def _shared_run(one: Part, other: Part) -> str | None:
+    """Other limits or another length do not make another run: the input starts out the same."""
+    plan, other_plan = one.plan, other.plan
+    if (plan.setup.switches, plan.explore) != (other_plan.setup.switches, other_plan.explore):
+        return None
+    theirs = _seeds_played(other)
+    for label, seeds in _seeds_played(one).items():
+        if label in theirs:
+            earlier, later = sorted((seeds, theirs[label]), key=lambda each: each.start)
+            for seed in later[: earlier.step]:
+                if seed in earlier:
+                    return f"{label} with seed {seed}"
+    return None
+
+
+def _check(soaks: dict[Path, State]) -> None:
+    """A soak keeps only totals, so a run that two of them share could not be counted once."""
+    for (path, state), (other_path, other) in combinations(soaks.items(), 2):
         if state.plan.setup.target != other.plan.setup.target:
             raise Refusal("bad-merge", f"{path} and {other_path} are soaks of different targets")
-        if state.plan == other.plan:
-            raise Refusal("bad-merge", f"{path} and {other_path} hold the same runs")
+        for pair in product(_parts_of(state), _parts_of(other)):
+            if run := _shared_run(*pair):
+                raise Refusal(
+                    "bad-merge",
+                    f"{path} and {other_path} both played {run}, which would count twice; "
+                    "leave one out, or play it again with another --seed-base",
+                )
 
 
-def _is_complete(states: list[State]) -> bool:
-    """Every part has finished, and no shard of any of them is missing."""
-    for state in states:
-        count = state.plan.shard[1]
-        siblings = [each.plan.shard for each in states if _whole(each.plan) == _whole(state.plan)]
-        if not state.is_finished or any((n, count) not in siblings for n in range(count)):
-            return False
-    return True
+def gaps_in(parts: list[Part]) -> list[str]:
+    """The shards that are missing or unfinished. None that has no runs is missed."""
+    gaps: list[str] = []
+    families: dict[bytes, dict[int, Part]] = {}
+    for part in parts:
+        index, count = part.plan.shard
+        families.setdefault(encode(replace(part.plan, shard=(0, count))), {})[index] = part
+    for shards in families.values():
+        plan = next(iter(shards.values())).plan
+        count = plan.shard[1]
+        for index in range(count):
+            name = f"shard {index or count}/{count}" if count > 1 else "a soak"
+            if index in shards:
+                gaps += [f"{name} is unfinished"] * (not shards[index].is_finished)
+            elif replace(plan, shard=(index, count)).runs_total() != 0:
+                gaps.append(f"{name} is missing")
+    return gaps
 
 
 def merge(options: MergeOptions) -> State:
     destination = Path(options.output_dir)
-    parts = {Path(name): read_state(Path(name)) for name in options.directories}
-    if any(path.resolve() == destination.resolve() for path in parts):
+    soaks = {Path(name): read_state(Path(name)) for name in options.directories}
+    if any(path.resolve() == destination.resolve() for path in soaks):
         raise Refusal("bad-merge", "--output-dir must not be one of the directories to join")
-    _check(parts)
+    _check(soaks)
     known = known_signatures(options.known)
-    states = list(parts.values())
+    states = list(soaks.values())
     merged = State(
         command="\n".join(state.command for state in states),
-        plan=_whole(states[0].plan),
+        plan=replace(states[0].plan, shard=(0, 1)),
         detectors={
             name: min((state.detectors.get(name, needs) for state in states), key=len)
             for name, needs in states[0].detectors.items()
@@ -54,22 +99,22 @@ def merge(options: MergeOptions) -> State:
         game_overs=sum(state.game_overs for state in states),
         longest_life_frames=max(state.longest_life_frames for state in states),
         elapsed_seconds=max(state.elapsed_seconds for state in states),
+        parts=[part for state in states for part in _parts_of(state)],
     )
     for state in states:
         merged.add_reach(state.reach)
+        merged.add_unseen(state.unseen)
 
-    # A part that is itself a merged result has findings under labels that its plan lacks.
-    labels = [label for state in states for label in state.plan.labels]
-    labels += [finding.label for state in states for finding in state.findings]
+    labels = [label for part in merged.parts for label in part.plan.labels]
     occurrences = sorted(
         (finding.seed, labels.index(finding.label), order, path, index)
-        for order, (path, state) in enumerate(parts.items())
+        for order, (path, state) in enumerate(soaks.items())
         for index, finding in enumerate(state.findings)
     )
     firsts: dict[str, Finding] = {}
     files: dict[str, bytes] = {}
     for *_, path, index in occurrences:
-        finding = parts[path].findings[index]
+        finding = soaks[path].findings[index]
         if first := firsts.get(finding.signature):
             first.runs += finding.runs
             continue
@@ -78,7 +123,7 @@ def merge(options: MergeOptions) -> State:
             name: Directory(path).read(name) for name in (finding.replay, finding.gif) if name
         }
     merged.findings = list(firsts.values())
-    conclude(merged, "merged" if _is_complete(states) else "incomplete", known)
+    conclude(merged, "incomplete" if gaps_in(merged.parts) else "merged", known)
 
     outputs = Outputs(destination)
     outputs.directory.create()

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from soakd.core.documents import read_document
 from soakd.core.errors import Refusal
 from soakd.play.findings import KINDS
 from soakd.play.labels import Setup
@@ -35,6 +36,14 @@ class Plan(msgspec.Struct, rename="camel"):
         index, count = self.shard
         seed, label = divmod(index + number * count, len(self.labels))
         return self.seed_base + seed, label
+
+
+class Part(msgspec.Struct, rename="camel"):
+    """One soak in a merged result. It has played the first `runs` of its plan."""
+
+    plan: Plan
+    runs: int
+    is_finished: bool
 
 
 class Finding(msgspec.Struct, rename="camel", kw_only=True):
@@ -82,6 +91,10 @@ class State(msgspec.Struct, rename="camel", kw_only=True):
     # Each detector, with the parts that the game would need for it to be active.
     detectors: dict[str, list[str]]
     reach: dict[str, Reach] = {}
+    # The parts of the game that have had no value in any run, and why. None before the first run.
+    unseen: dict[str, str] | None = None
+    # Empty unless this is a merged result.
+    parts: list[Part] = []
 
     @property
     def is_finished(self) -> bool:
@@ -100,22 +113,25 @@ class State(msgspec.Struct, rename="camel", kw_only=True):
         for scene, more in reach.items():
             self.reach[scene] = self.reach.get(scene, Reach()) + more
 
+    def add_unseen(self, unseen: dict[str, str] | None) -> None:
+        if self.unseen is None:
+            self.unseen = unseen
+        elif unseen is not None:
+            self.unseen = {part: cause for part, cause in self.unseen.items() if part in unseen}
+
 
 def read_state(directory: Path) -> State:
     path = directory / STATE_FILE
     try:
-        keys: dict[str, Any] = msgspec.json.decode(path.read_bytes(), type=dict)
-        if keys.get("kind") != "play":
+        if read_document(path, dict).get("kind") != "play":
             raise ValueError("it belongs to another kind of job")
-        if keys.get("version") != VERSION:
-            raise ValueError(f"its version is {keys.get('version')}, not {VERSION}")
-        state = msgspec.convert(keys, State)
+        state = read_document(path, State, VERSION)
         for finding in state.findings:
             for name in filter(None, (finding.replay, finding.gif)):
                 if Path(name).parent != Path("replays") or finding.detector not in KINDS:
                     raise ValueError(f"the finding {finding.signature!r} is damaged")
     except OSError as error:
         raise Refusal("bad-state", f"{directory} holds no frame soak: {error.strerror}") from None
-    except (ValueError, msgspec.DecodeError) as error:
+    except ValueError as error:
         raise Refusal("bad-state", f"cannot use {path}: {error}") from None
     return state

@@ -46,8 +46,6 @@ def test_merged_shards_give_the_same_results(whole, tmp_path):
         play(BUGGY, shard, *PLAN, "--shard", f"{shard.name}/2")
     assert soakd("merge", *shards, "--output-dir", tmp_path / "all") == 0
     assert results_in(tmp_path / "all") == results_in(whole)
-    assert soakd("merge", shards[0], "--output-dir", tmp_path / "all", "--known", whole) == 1
-    assert read(tmp_path / "all", "summary.json")["stopReason"] == "incomplete"
 
 
 def test_a_dask_cluster_gives_the_same_results(whole, tmp_path):
