@@ -63,5 +63,6 @@ def command(options: ReplayOptions) -> int:
         if course != recorded.course:
             write_file(Path(options.file), replace(recorded, course=course).encode())
             print("the present course is now the recorded one")
-            return 0
+            # The course may not be all that was stale.
+            [(status, _, _)] = judge_all([replace(replay, course=course)])
     return int(status != "quiet")

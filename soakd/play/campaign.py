@@ -7,12 +7,12 @@ import msgspec
 
 from soakd.core.blocking import run_blocking
 from soakd.core.clock import wall_seconds
-from soakd.core.errors import SoakdError
+from soakd.core.errors import Refusal, SoakdError
 from soakd.core.progress import Progress
 from soakd.play.crew import Crew
 from soakd.play.determinism import compare_run
 from soakd.play.driver import Played, Run, play_run
-from soakd.play.findings import Hit
+from soakd.play.findings import KINDS, Hit
 from soakd.play.labels import Setup, Start
 from soakd.play.options import PlayOptions
 from soakd.play.outputs import Outputs, replay_name
@@ -33,6 +33,8 @@ FINDINGS_MAX = 5000
 # Playing everything three times would cost more than it finds: the start of every eighth seed
 # is compared, and the whole of every sixty-fourth.
 COMPARE_START_EVERY, COMPARE_WHOLE_EVERY = 8, 64
+# A title screen may come before a game's variables exist; a typing error stays, run after run.
+UNSEEN_FRAMES_MAX = 20_000
 
 
 def perform_run(worker: Worker, setup: Setup, run: Run) -> tuple[Played, list[Hit]]:
@@ -82,6 +84,9 @@ class Campaign:
                 background.cancel_scope.cancel()
         finally:
             self._read_clock()
+        if all(KINDS[finding.detector].rank > 1 for finding in self._state.findings):
+            # A game that died early may never have got as far as its variables.
+            self._refuse_unseen()
         if self._state.runs == self._state.runs_total:
             return "runs-completed"
         if len(self._state.findings) >= FINDINGS_MAX:
@@ -89,6 +94,10 @@ class Campaign:
                 "too-many-findings", f"stopped at {FINDINGS_MAX:,} different signatures"
             )
         return "duration-budget-reached"
+
+    def _refuse_unseen(self) -> None:
+        for cause in (self._state.unseen or {}).values():
+            raise Refusal("bad-target", f"in all {self._state.frames:,} frames, {cause}")
 
     def _read_clock(self) -> None:
         state = self._state
@@ -153,6 +162,9 @@ class Campaign:
                     state.longest_life_frames, played.longest_life_frames
                 )
                 state.add_reach(played.reach)
+                state.add_unseen(played.unseen)
+                if state.frames >= UNSEEN_FRAMES_MAX:
+                    self._refuse_unseen()
                 if any(hit.detector == "hang" for hit in hits):
                     await run_blocking(self._outputs.write_hangs, state.findings)
         self._changed.set()

@@ -40,6 +40,7 @@ class Played(msgspec.Struct):
     longest_life_frames: int = 0
     reach: dict[str, Reach] = {}
     lives: list[Life] = []
+    unseen: dict[str, str] | None = None
 
 
 def describe_game(stage: Stage) -> Profile:
@@ -77,6 +78,7 @@ class _Driver:
             scene: Reach.of(self._frames[scene], self._digests[scene])
             for scene in self._frames.keys() | self._digests.keys()
         }
+        played.unseen = self._stage.unseen_parts()
         return played
 
     def _on_hit(self, hit: Hit) -> bool:

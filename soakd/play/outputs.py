@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from soakd.core.documents import encode_document
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory
 from soakd.play.findings import slug
@@ -65,13 +66,9 @@ class Outputs:
         """summary.json comes last: its presence says that the rest is complete."""
         self.write_state(msgspec.json.encode(state))
         self.write_hangs(state.findings)
-        self.directory.write("findings.json", _json(findings_of(state)))
+        self.directory.write("findings.json", encode_document(findings_of(state)))
         self.directory.write("report.md", "".join(f"{x}\n" for x in _report(state)).encode())
-        self.directory.write("summary.json", _json(summary_of(state)))
-
-
-def _json(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+        self.directory.write("summary.json", encode_document(summary_of(state)))
 
 
 def known_signatures(folder: str) -> set[str]:
@@ -150,6 +147,8 @@ def notes_on(state: State) -> Iterator[str]:
             f"No game lasted the {window} frames that softlock and unresponsive need; the longest "
             f"took {state.longest_life_frames}. If a time limit ends it, lower --softlock-frames."
         )
+    for cause in (state.unseen or {}).values():
+        yield f"In every frame, {cause}."
     is_short = state.plan.frames < state.plan.setup.limits.battle_frames
     if is_short and not state.detectors["battle_endless"]:
         yield "The runs were shorter than --battle-frames, so battle_endless could not fire."
@@ -173,7 +172,7 @@ def _report(state: State) -> Iterator[str]:
     yield f"# Frame soak of {_text(state.plan.setup.target)}: {state.status}\n"
     yield f"Runs: {state.runs:,}. Frames: {state.frames:,}. Findings: {len(findings)}."
     yield from _block(state.command)
-    yield from (f"{note}\n" for note in notes_on(state))
+    yield from (f"{_text(note)}\n" for note in notes_on(state))
     if findings:
         yield "## Findings\n"
         yield _row("Signature", "Runs", "Confirmed", "Frames", "Before reduction", "Files")

@@ -53,8 +53,8 @@ def play_pads(
     signature: str,
     waypoints: set[int],
     trace: Trace | None,
-) -> tuple[int, int]:
-    """Emits hits, waypoints and trace lines. Gives the frames played and the battles opened."""
+) -> tuple[int, int, dict[str, str]]:
+    """Emits hits, waypoints and trace lines. Gives the frames, battles and unseen parts."""
 
     def on_hit(hit: Hit) -> bool:
         stage.emit(hit)
@@ -80,7 +80,7 @@ def play_pads(
     counts = len(session.pads), session.battles
     detector = signature.partition("|")[0]
     judge_ending(session, detector, stage.limits.softlock_frames, is_thorough=True)
-    return counts
+    return *counts, stage.unseen_parts() or {}
 
 
 def _trace_lines(session: Session, trace: Trace, bodies: set[str]) -> Iterator[str]:

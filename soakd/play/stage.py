@@ -37,6 +37,10 @@ class Stage:
         if setup.switches:
             game.configure(setup.switches)
 
+    def unseen_parts(self) -> dict[str, str] | None:
+        """Parts that an adapter has never been able to read, and why. None if it cannot say."""
+        return getattr(self.game, "soakd_unseen", {})
+
 
 class GameFault(Exception):
     """A fault that an adapter has already classified."""

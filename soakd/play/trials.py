@@ -26,6 +26,7 @@ class Outcome:
     course: dict[int, str] = field(default_factory=dict)
     frames: int = 0
     battles: int = 0
+    unseen: dict[str, str] = field(default_factory=dict)
 
 
 def profile_from(worker: Worker, setup: Setup) -> Profile:
@@ -63,7 +64,7 @@ def try_pads(
         on_event(reply.hit)
         outcome.frames = len(reply.hit.pads)
         return outcome
-    outcome.frames, outcome.battles = reply
+    outcome.frames, outcome.battles, outcome.unseen = reply
     if signature.startswith("nondeterminism|"):
         for _ in range(COMPARISONS):
             if not outcome.hit and (hit := find_nondeterminism(worker, setup, [Life(start, pads)])):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from soakd.core.errors import Refusal
-from soakd.play.findings import KINDS
+from soakd.play.findings import KINDS, STUCK, Hit
 from soakd.play.labels import check_start
 from soakd.play.playback import Trace
 from soakd.play.protocol import Profile
@@ -53,6 +53,15 @@ def judge(
     check_start(start, profile)
     course = {int(frame): place for frame, place in replay.course.items()}
     outcome = try_pads(worker, replay.setup(), start, pads, replay.signature, course, trace, show)
+    detector, _, where = replay.signature.partition("|")
+    if detector == "softlock" and not outcome.hit and not _stuck_hits(outcome):
+        # A lock that has gained an animation is still a lock.
+        again = try_pads(worker, replay.setup(), start, pads, f"unresponsive|{where}")
+        outcome.others += [again.hit] if again.hit else _stuck_hits(again)
+    stuck = _stuck_hits(outcome) if detector in STUCK and not outcome.hit else []
+    if stuck and stuck[0].signature.partition("|")[2] == where:
+        outcome.others.remove(stuck[0])
+        outcome.hit = stuck[0]
     if hit := outcome.hit:
         return Verdict(
             "fired", f"{hit.signature} at frame {min(len(hit.pads), len(pads))}", outcome
@@ -65,6 +74,11 @@ def judge(
             return Verdict(
                 "stale", f"{other.signature} ended it at frame {len(other.pads)}", outcome
             )
+    if stuck:
+        return Verdict("stale", f"the game is still stuck, as {stuck[0].signature}", outcome)
+    for part, cause in outcome.unseen.items():
+        if _relies_on(replay.signature, part, profile):
+            return Verdict("stale", f"in every frame, {cause}", outcome)
     for frame, place in sorted(course.items()):
         if frame <= len(pads) and outcome.course.get(frame) != place:
             return Verdict(
@@ -72,6 +86,18 @@ def judge(
             )
     subject = f"{replay.signature} does not fire" if replay.signature else "nothing fires"
     return Verdict("quiet", f"{subject} in {outcome.frames:,} frames", outcome)
+
+
+def _stuck_hits(outcome: Outcome) -> list[Hit]:
+    return [hit for hit in outcome.others if hit.detector in STUCK]
+
+
+def _relies_on(signature: str, part: str, profile: Profile) -> bool:
+    if not signature:
+        return False
+    detector, scene, _ = signature.split("|", 2)
+    needed = "|".join(KINDS[detector].needs).split("|")
+    return part in needed or (part == "scene" and scene != profile.scenes[0])
 
 
 def replay_files(folder: Path) -> list[Path]:

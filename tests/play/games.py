@@ -107,3 +107,34 @@ class NarrowCellar(Line):
 
     def values(self):
         return {"x": (self.x, 0, self.width)}
+
+
+class Trap(Line):
+    """Whoever gets to 3 stays there. The variants change only what happens after that."""
+
+    def reset(self, scene, seed):
+        super().reset(scene, seed)
+        self.trapped_frames = 0
+
+    def step(self, pad):
+        if self.x == 3:
+            self.trapped_frames += 1
+        else:
+            super().step(pad)
+
+
+class FlickeringTrap(Trap):
+    def digest(self):
+        return (self.x, self.trapped_frames % 4) if self.trapped_frames else self.x
+
+
+class RenamedTrap(Trap):
+    def holder(self):
+        return "pit"
+
+
+class TimedTrap(FlickeringTrap):
+    def step(self, pad):
+        super().step(pad)
+        if self.trapped_frames == 20:
+            self.x = self.trapped_frames = 0

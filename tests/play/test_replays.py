@@ -206,3 +206,24 @@ def test_a_folder_can_be_checked_without_its_game(softlock_replay, tmp_path):
 def test_a_replay_can_be_filmed(softlock_replay, tmp_path):
     assert soakd("replay", softlock_replay, "--gif", tmp_path / "end.gif") == 1
     assert (tmp_path / "end.gif").read_bytes().startswith(b"GIF8")
+
+
+@pytest.mark.parametrize(
+    ("detector", "game", "verdict"),
+    [
+        ("softlock", "FlickeringTrap", "REGRESSED (unresponsive|main|game"),
+        ("unresponsive", "Trap", "REGRESSED (softlock|main|game"),
+        ("softlock", "RenamedTrap", "STALE (the game is still stuck, as softlock|main|pit"),
+        ("softlock", "TimedTrap", "still fixed"),
+    ],
+)
+def test_a_lock_is_fixed_only_when_the_player_gets_out(
+    detector, game, verdict, tmp_path, capsys, monkeypatch, pytestconfig
+):
+    monkeypatch.chdir(pytestconfig.rootpath)
+    (folder := tmp_path / "fixed").mkdir()
+    replay = Replay(seed=0, signature=f"{detector}|main|game", input="3 right\n")
+    (folder / "a.toml").write_bytes(replay.encode())
+    exit_code = soakd("regress", folder, "--target", f"python:tests.play.games:{game}")
+    assert verdict in capsys.readouterr().out
+    assert exit_code == (verdict != "still fixed")

@@ -10,8 +10,9 @@ import pytest
 from gymnasium import spaces
 
 from soakd.play.pads import AXIS_BITS, AXIS_MAX
+from soakd.play.replays import Replay
 from soakd.play.targets.gym_spaces import Actions, checker_for
-from tests.play.support import EXAMPLES, play, soakd
+from tests.play.support import EXAMPLES, play, read, soakd
 
 NODE = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 BRIEF = "--seeds", 1, "--frames", 200, "--softlock-frames", 120
@@ -175,16 +176,49 @@ def test_the_file_beside_a_pygame_program_gives_keys_start_up_progress_and_game_
     play(target, tmp_path / "out", *BRIEF, "--strict")
 
 
-def test_a_mistyped_expression_is_refused_even_if_every_game_is_short(tmp_path, capsys):
+def test_a_mistyped_expression_is_refused_however_short_the_soak(tmp_path, capsys):
     body = """
         for hp in range(500):
             pygame.display.flip()
     """
     target = pygame_target(tmp_path, body, 'values = "dict(hp=(hpp, 0, 5))"')
-    assert soakd("play", target, "--jobs", 1, "--output-dir", tmp_path / "out", "--seeds", 1) == 2
+    play(target, tmp_path / "out", *BRIEF, "--frames", 20, exit_code=2)
     assert "name 'hpp' is not defined" in capsys.readouterr().err
+    assert read(tmp_path / "out", "summary.json")["status"] == "failed"
     target = pygame_target(tmp_path, body, 'progress = "1 / (hp - 3)"')
     play(target, tmp_path / "other", *BRIEF, "--frames", 9, "--no-confirm", "--fail-on", "panic")
+
+
+def test_a_mistyped_expression_ends_a_long_soak_early(tmp_path, monkeypatch):
+    monkeypatch.setattr("soakd.play.campaign.UNSEEN_FRAMES_MAX", 30)
+    target = pygame_target(tmp_path, "while True: pygame.display.flip()", 'game_over = "lifes"')
+    flags = *BRIEF, "--seeds", 50, "--frames", 20, "--no-confirm", "--compare-frames", 0
+    assert play(target, tmp_path / "out", *flags, exit_code=2)["runs"] == 2
+
+
+def test_an_expression_needs_a_value_in_only_one_run(tmp_path):
+    body = """
+        if random.random() < 0.5:
+            hp = 3
+        pygame.display.flip()
+        pygame.display.flip()
+        pygame.display.flip()
+    """
+    # Python's generator starts with 0.84 for seed 0, and with 0.13 for seed 1.
+    target = pygame_target(tmp_path, body, 'values = "dict(hp=(hp, 0, 5))"')
+    flags = *BRIEF, "--frames", 2, "--compare-frames", 0, "--strict"
+    play(target, tmp_path / "one", *flags, exit_code=2)
+    play(target, tmp_path / "two", *flags, "--seeds", 2)
+
+
+def test_a_replay_whose_expression_has_lost_its_variable_is_stale(tmp_path, capsys):
+    replay = Replay(seed=0, signature="value|main|hp", input="9\n")
+    (path := tmp_path / "a.toml").write_bytes(replay.encode())
+    for name, verdict in (("hp", "fired"), ("health", "stale")):
+        body = f"for {name} in range(50): pygame.display.flip()"
+        target = pygame_target(tmp_path, body, 'values = "dict(hp=(hp, 0, 5))"')
+        assert soakd("replay", path, "--target", target) == 1
+        assert capsys.readouterr().out.startswith(verdict)
 
 
 MENU = """

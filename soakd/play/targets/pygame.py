@@ -20,8 +20,6 @@ from soakd.play.processes import die_with_parent
 from soakd.play.targets.pygame_notes import NOTES_SUFFIX, Notes, Program, key_names_in
 from soakd.play.targets.remote import RemoteGame
 
-UNSEEN_FRAMES_MAX = 1200
-
 
 class PygameGame(RemoteGame):
     def __init__(self, program: Program) -> None:
@@ -29,8 +27,8 @@ class PygameGame(RemoteGame):
         self._program = program
         self._pid = 0
         self._home = ""
-        self._never_seen = set(program.notes.expressions())
-        self._frames = self._finished_frames = 0
+        # The expressions that have had no value yet, and why. None before the first frame.
+        self.soakd_unseen: dict[str, str] | None = None
         self.declare(program.notes.declaration())
 
     def reset(self, scene: str, seed: int) -> str | None:
@@ -51,7 +49,7 @@ class PygameGame(RemoteGame):
         os.close(their_input)
         os.close(their_output)
         self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
-        self._replies_due, self._frames = 0, self._finished_frames
+        self._replies_due = 0
         if self._take(self._receive()):
             cause = "it ended before it showed a frame with display.flip or display.update"
             raise Refusal("bad-target", f"cannot play {self._program.name}: {cause}")
@@ -60,16 +58,12 @@ class PygameGame(RemoteGame):
     def _take(self, view: dict[str, Any]) -> bool | str:
         if "refusal" in view:
             raise Refusal("bad-target", str(view["refusal"]))
-        outcome = super()._take(view)
-        self._frames += 1
-        if outcome:
-            self._finished_frames = self._frames
-        # A title screen may come before the variables exist; a typing error stays, game after game.
-        self._never_seen &= view.get("unseen", {}).keys()
-        if self._never_seen and self._frames > UNSEEN_FRAMES_MAX:
-            problem = view["unseen"][min(self._never_seen)]
-            raise Refusal("bad-target", f"after {UNSEEN_FRAMES_MAX} frames, {problem}")
-        return outcome
+        if "unseen" in view and self.soakd_unseen != {}:
+            now = view["unseen"]
+            self.soakd_unseen = {
+                part: now[part] for part in self.soakd_unseen or now if part in now
+            }
+        return super()._take(view)
 
     def _exit_code(self) -> int:
         pid, self._pid = self._pid, 0
