@@ -22,7 +22,6 @@ import time
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -195,47 +194,48 @@ def bare_answer(kind, table, tuples, total):
     return {"count": total, "find_one": first, "find_and_count": (rows, total)}.get(kind, rows)
 
 
-async def time_scan(fork, connection, kind, table, query):
-    """Each side's time includes freeing its answer."""
-    operation = Operation(kind, table.name, 0, 0, query=query)
-    bare = partial(bare_tuples, connection, kind, table, query)
+async def time_scans(fork, connection, kind, table, queries):
+    """Each side answers them all in a row, so that it pays for its own garbage alone."""
 
-    async def ours():
-        return await ask(fork, operation)
+    async def ours(query):
+        return await ask(fork, Operation(kind, table.name, 0, 0, query=query))
 
-    async def tuples():
-        return bare()
+    async def tuples(query):
+        return bare_tuples(connection, kind, table, query)
 
-    async def rows():
-        return bare_answer(kind, table, *bare())
+    async def rows(query):
+        return bare_answer(kind, table, *await tuples(query))
 
-    async def untracked():
-        return await fork.em.find_rows(
-            fork.entities[table.name], query.where, order_by=query.order_by
-        )
+    async def untracked(query):
+        entity = fork.entities[table.name]
+        return await fork.em.find_rows(entity, query.where, order_by=query.order_by)
 
-    assert await ours() == await rows(), "the two sides disagree"
+    for query in queries:
+        assert await ours(query) == await rows(query), "the two sides disagree"
     seconds = {}
     for side in (ours, tuples, rows, untracked) if kind == "filtered" else (ours, tuples, rows):
-        await anyio.lowlevel.checkpoint()
+        gc.collect()
+        gc.freeze()
         started = time.process_time()
-        await side()
-        await anyio.lowlevel.checkpoint()
+        for query in queries:
+            await side(query)
+            await anyio.lowlevel.checkpoint()
         seconds[side.__name__] = time.process_time() - started
     return seconds
 
 
 async def scans(fork, path, table, rows, repeats):
     stream, planner = Stream(SEED, "scans"), QueryPlanner(())
-    seconds = defaultdict(Counter)
+    queries, seconds = defaultdict(list), defaultdict(Counter)
+    for kind in SCAN_KINDS * repeats:
+        query = planner.plan(stream, kind, table, rows)
+        # This keeps the soak's answers free of its probes, and here would exclude every row.
+        query.where.pop("id", None)
+        queries[kind].append(query)
     with closing(sqlite3.connect(path)) as connection:
-        for kind in SCAN_KINDS * repeats:
-            query = planner.plan(stream, kind, table, rows)
-            # This keeps the soak's answers free of its probes, and here would exclude every row.
-            query.where.pop("id", None)
-            for side, spent in (await time_scan(fork, connection, kind, table, query)).items():
-                seconds[kind][side] += spent
-                seconds["all"][side] += spent
+        for kind in SCAN_KINDS:
+            seconds[kind] = await time_scans(fork, connection, kind, table, queries[kind])
+            seconds["all"].update(seconds[kind])
     seconds["find_rows"] = {**seconds["filtered"], "ours": seconds["filtered"]["untracked"]}
     for label in (*SCAN_KINDS, "all", "find_rows"):
         count = repeats * (len(SCAN_KINDS) if label == "all" else 1)

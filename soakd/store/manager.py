@@ -128,6 +128,7 @@ class EntityManager:
         clauses = condition + order_clause(schema, order_by) + page
         unit = partial(_fetch, schema, clauses, operands + bounds)
         is_by_id = where and len(where) == 1 and isinstance(where.get("id"), str)
+        self._tracker.sweep(kind)
         read = self._database.look_up if is_by_id or limit == 0 else self._database.read
         return await read(unit, self._transaction)
 
@@ -174,6 +175,7 @@ class EntityManager:
                 if connection.in_transaction:
                     connection.execute("RELEASE page")
 
+        self._tracker.sweep(kind)
         rows, total = await self._database.read(unit, self._transaction)
         return self._tracker.load(kind, rows), total
 

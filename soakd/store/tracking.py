@@ -1,7 +1,7 @@
 """One fork's identity map and unflushed changes. No I/O happens here."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -16,7 +16,7 @@ E = TypeVar("E", bound=Entity)
 Key = tuple[type[Entity], str]
 Flush = list[tuple[Entity, Change]]
 
-# Dead references that an identity map may hold, beyond one for each live entity.
+# References that an identity map may take in before a sweep, beyond one for each live entity.
 SWEEP_SLACK = 64
 
 
@@ -29,12 +29,17 @@ class _IdentityMap:
     """Swept in bulk: a callback for each reference would cost more than loading its row."""
 
     references: dict[str, ref[Entity]] = field(default_factory=dict)
-    sweep_at: int = SWEEP_SLACK
+    loads_until_sweep: int = SWEEP_SLACK
 
-    def swept(self) -> dict[str, ref[Entity]]:
-        if len(self.references) > self.sweep_at:
+    def sweep(self) -> None:
+        if self.loads_until_sweep < 0:
             self.references = {k: r for k, r in self.references.items() if r() is not None}
-            self.sweep_at = 2 * len(self.references) + SWEEP_SLACK
+            self.loads_until_sweep = len(self.references) + SWEEP_SLACK
+
+    def opened_for(self, count: int) -> dict[str, ref[Entity]]:
+        """The references, for a caller that will add up to `count`."""
+        self.sweep()
+        self.loads_until_sweep -= count
         return self.references
 
     def get(self, row_id: str) -> Entity | None:
@@ -76,8 +81,12 @@ class Tracker:
         self._pending = _Pending()
         self._mark: _Mark | None = None
 
-    def load(self, kind: type[E], rows: Iterable[Values]) -> list[E]:
-        references = self._maps[kind].swept()
+    def sweep(self, kind: type[Entity]) -> None:
+        """Call it before a query, whose rows would make the collector walk the dead references."""
+        self._maps[kind].sweep()
+
+    def load(self, kind: type[E], rows: Sequence[Values]) -> list[E]:
+        references = self._maps[kind].opened_for(len(rows))
         known, create = references.get, object.__new__
         assigned = self._pending.assigned
         entities = []
@@ -207,7 +216,7 @@ class Tracker:
         else:
             set_tracker(entity, self)
             self._pending.removed[key] = entity
-        table.swept()[key[1]] = ref(entity)
+        table.opened_for(1)[key[1]] = ref(entity)
         if entity.__dict__ != values:
             self._note_differences(entity, key, values)
 
