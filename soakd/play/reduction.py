@@ -62,12 +62,22 @@ def split(hit: Hit) -> tuple[list[int], list[int]]:
     return hit.pads[: hit.since] if hit.detector in STUCK else hit.pads, []
 
 
-class Trials(Scout, Protocol):
-    best: Hit
+class Result(NamedTuple):
+    """A hit and after how many frames it fires. With a window, its pads go on a little further."""
 
-    @property
-    def frames(self) -> int:
-        """After how many frames `best` fires."""
+    hit: Hit
+    frames: int
+
+    def or_sooner(self, earlier: "Result | None") -> "Result":
+        """At equal length the later one wins, which has fewer buttons pressed."""
+        return earlier if earlier and earlier.frames < self.frames else self
+
+
+class Trials(Scout, Protocol):
+    # Of the trials that held, the last and the one that fires soonest. They differ where less
+    # input ahead of a window leaves the window to find its own way in, or slower to fill.
+    best: Hit
+    soonest: Result | None
 
     def check(self, pads: list[int]) -> list[int] | None: ...
 
@@ -88,20 +98,20 @@ def reduce_hit(
     """A second round takes what the first has laid open: a later start, or a later window."""
     new_reducer = budget.starter()
     trials, reducer = _first_round(hit, profile, new_reducer, trials_for)
-    best = replace(trials.best, pads=trials.best.pads[: trials.frames])
+    first = trials.soonest or Result(hit, len(hit.pads))
+    best = replace(first.hit, pads=first.hit.pads[: first.frames])
     if hit.detector in WINDOWED:
         hits = [best] if best.since > len(reducer.best) else []
     else:
-        hits = list(_later_starts(trials.best, profile))
+        hits = list(_later_starts(best, profile))
     for each in hits:
         if reducer.exhausted:
             break
         second, head = trials_for(each), split(each)[0]
         if each is best or second.check(head) is not None:
             polish(new_reducer(split(second.best)[0], second.check), Layout(profile), second)
-            # A shorter way in can leave a window slower to fill.
-            return second.best if second.frames < trials.frames else trials.best
-    return trials.best
+            return first.or_sooner(second.soonest).hit
+    return first.hit
 
 
 def _first_round(
@@ -146,6 +156,10 @@ class _Ending(NamedTuple):
     opens: int
     fires: int
 
+    def without_head_start(self) -> "_Ending":
+        """For other pads with the same digest, which does not show that a window is open."""
+        return self if self.opens >= 0 else _Ending(0, self.fires - self.opens)
+
 
 class _TrialsHere:
     """Trials on one game, each from a snapshot near its first change if the game has them.
@@ -156,7 +170,8 @@ class _TrialsHere:
     def __init__(self, stage: Stage, hit: Hit) -> None:
         self._stage = stage
         self.best = hit
-        self.frames = len(hit.pads)
+        self.soonest: Result | None = None
+        self._frames = 0
         self._hit: Hit | None = None
         self._head, self._window = split(hit)
         self._session = Session(stage, hit.start, self._on_hit, only=hit.detector)
@@ -215,9 +230,9 @@ class _TrialsHere:
         if head != self._head[: len(head)]:
             self._stops = []
         self.best, self._head = self._hit, head
-        if not self._window:
-            self.frames = len(self.best.pads)
-        self._stage.emit(self.best)
+        frames = self._frames if self._window else len(self.best.pads)
+        self.soonest = Result(self.best, frames).or_sooner(self.soonest)
+        self._stage.emit(self.soonest.hit)
         return head
 
     def _finish(self, pads: list[int]) -> None:
@@ -230,17 +245,24 @@ class _TrialsHere:
         if self._place not in (None, place):
             return
         digest = session.digest()
-        if not self._window or digest not in self._endings:
-            session.feed(self._window)
-            judge_ending(session, detector, BRIEF_WINDOW_FRAMES, is_thorough=False)
-            self._endings[digest] = None
-            if hit := self._hit:
-                opens = max(0, hit.since - len(pads)) if self._window else 0
-                self._endings[digest] = _Ending(opens, len(hit.pads) - len(pads))
-        if ending := self._endings[digest]:
-            self._place, self.frames = place, len(pads) + ending.fires
+        if self._window and digest in self._endings:
+            ending = self._endings[digest]
+        else:
+            ending = self._play_ending(len(pads))
+            self._endings[digest] = ending and ending.without_head_start()
+        if ending:
+            self._place, self._frames = place, len(pads) + ending.fires
             whole, since = pads + self._window, len(pads) + ending.opens
             self._hit = replace(self.best, pads=whole, since=since, entries=entries)
+
+    def _play_ending(self, frames: int) -> _Ending | None:
+        self._session.feed(self._window)
+        judge_ending(self._session, self.best.detector, BRIEF_WINDOW_FRAMES, is_thorough=False)
+        if self._hit is None:
+            return None
+        return _Ending(
+            self._hit.since - frames if self._window else 0, len(self._hit.pads) - frames
+        )
 
 
 def reduce_in_process(stage: Stage, hit: Hit, budget: Budget) -> None:

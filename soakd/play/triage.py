@@ -13,7 +13,7 @@ from soakd.play.findings import DEADLY, STUCK, Hit
 from soakd.play.labels import Setup
 from soakd.play.pads import Layout
 from soakd.play.protocol import Profile
-from soakd.play.reduction import Budget, reduce_hit, reduce_in_process, split
+from soakd.play.reduction import Budget, Result, reduce_hit, reduce_in_process, split
 from soakd.play.replays import Replay
 from soakd.play.routes import Route, Stop, follow_route, list_stops
 from soakd.play.trials import try_pads, waypoints_for
@@ -86,10 +86,7 @@ class _TrialsApart:
         self._setup = setup
         self._window = split(hit)[1]
         self.best = hit
-
-    @property
-    def frames(self) -> int:
-        return len(self.best.pads)
+        self.soonest: Result | None = None
 
     def check(self, pads: list[int]) -> list[int] | None:
         worker, setup, goal = self._worker, self._setup, self.best
@@ -100,6 +97,7 @@ class _TrialsApart:
         if hit is None or hit.signature != goal.signature:
             return None
         self.best = _as_replayed(hit, pads)
+        self.soonest = Result(self.best, len(self.best.pads)).or_sooner(self.soonest)
         return pads[: len(hit.pads)]
 
     def stops_along(self, pads: list[int]) -> list[Stop]:

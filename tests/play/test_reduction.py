@@ -1,4 +1,4 @@
-"""Cases in which one round leaves more than ddmin does. The bounds are ddmin's results."""
+"""Cases that need more than one plain round. The bounds are ddmin's results."""
 
 import pytest
 
@@ -10,9 +10,14 @@ from tests.play.support import run, stage_for
 
 @pytest.mark.parametrize(
     ("defect", "label", "seed", "frames_max"),
-    [("panic", "house", 100, 75), ("confined", "meadow", 0, 1241)],
+    [
+        pytest.param("panic", "house", 100, 75, id="a later start"),
+        pytest.param("confined", "meadow", 0, 1241, id="a later window"),
+        pytest.param("confined", "town", 100, 1166, id="less input, but a longer replay"),
+        pytest.param("battle_endless", "house", 2, 19_767, id="a window that is already open"),
+    ],
 )
-def test_a_second_round_takes_a_later_start_or_a_later_window(defect, label, seed, frames_max):
+def test_a_reduced_replay_fires_and_is_no_longer_than_ddmins(defect, label, seed, frames_max):
     [found] = run(load_demo(defect)(), 24_000, label, seed)[1]
     stage, hits = stage_for(load_demo(defect)())
     reduce_in_process(stage, found, Budget(5000, 600))
