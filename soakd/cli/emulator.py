@@ -1,24 +1,17 @@
 """`soakd emulator`."""
 
-import sys
-
 import anyio
 
 from soakd.cli.flags import flags_from
-from soakd.core.progress import Progress
+from soakd.cli.progress import Lines
 from soakd.emulator.options import EmulatorOptions
 from soakd.emulator.server import serve
-
-
-class _Notices(Progress):
-    def notice(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
 
 
 @flags_from(EmulatorOptions)
 def command(options: EmulatorOptions) -> int:
     """Serve a Google Sheets emulator on loopback, until SIGINT or SIGTERM."""
-    progress = _Notices()
+    progress = Lines()
     emulator, signal_number = anyio.run(serve, options, progress)
     counts = emulator.counts["service"]
     progress.notice(f"Reads {counts.reads}, writes {counts.writes}, throttled {counts.throttled}.")

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from soakd.core.errors import Refusal
-from soakd.core.options import OptionsT, describe, nearest, parse_options
+from soakd.core.options import OptionsT, describe, flag_of, nearest, parse_options
 
 # Takes the command's name and its arguments, and gives the exit code.
 Command = Callable[[str, list[str]], int]
@@ -26,17 +26,13 @@ def _whole_number(text: str) -> int:
     return int(text, 16 if "x" in text.lower() else 10)
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _declare(parser: argparse.ArgumentParser, field: msgspec.structs.FieldInfo) -> None:
     info, description, extra = describe(field.type)
     if field.default and field.default is not msgspec.NODEFAULT:
         description += f" Default: {field.default}."
     text = description.replace("%", "%%")
     if isinstance(info, msgspec.inspect.BoolType):
-        parser.add_argument(_flag(field.name), action="store_true", help=text)
+        parser.add_argument(flag_of(field.name), action="store_true", help=text)
         return
     number_types = {msgspec.inspect.IntType: _whole_number, msgspec.inspect.FloatType: float}
     number: Any = number_types.get(type(info))
@@ -48,7 +44,7 @@ def _declare(parser: argparse.ArgumentParser, field: msgspec.structs.FieldInfo) 
         parser.add_argument(field.name, nargs=required if field.required else optional, **settings)
     else:
         action = "append" if is_list else "store"
-        parser.add_argument(_flag(field.name), action=action, required=field.required, **settings)
+        parser.add_argument(flag_of(field.name), action=action, required=field.required, **settings)
 
 
 def flags_from(kind: type[OptionsT]) -> Callable[[Callable[[OptionsT], int]], Command]:
@@ -71,7 +67,7 @@ def flags_from(kind: type[OptionsT]) -> Callable[[Callable[[OptionsT], int]], Co
                 # The help was printed.
                 return 0
             if unknown := [argument for argument in unknown if argument != "--"]:
-                _refuse(unknown[0], list(map(_flag, kind.__struct_fields__)))
+                _refuse(unknown[0], list(map(flag_of, kind.__struct_fields__)))
             given = {
                 name: value
                 for name, value in vars(values).items()

@@ -2,10 +2,10 @@ import sys
 from pathlib import Path
 
 import anyio
-import msgspec
 
 from soakd.cli.flags import flags_from
 from soakd.cli.progress import show_progress
+from soakd.core.documents import encode_document
 from soakd.core.stopping import stop_on_signals
 from soakd.play.options import PlayOptions
 from soakd.play.outputs import notes_on, summary_of
@@ -29,7 +29,7 @@ def show_results(state: State, directory: Path) -> None:
         f"{state.frames:,} frames; see {directory / 'report.md'}"
     )
     print("\n".join(lines), file=sys.stderr)
-    print(msgspec.json.format(msgspec.json.encode(summary_of(state)).decode()))
+    sys.stdout.write(encode_document(summary_of(state)).decode())
 
 
 @flags_from(PlayOptions)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
-class _Lines(Progress):
+class Lines(Progress):
     def step(self, text: str, fraction: float, seconds_left: float | None = None) -> None:
         self.notice(text)
 
@@ -66,7 +66,7 @@ class _Live(Progress):
 @contextmanager
 def show_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield Lines()
         return
     display = _Live()
     with display.live:

@@ -1,15 +1,13 @@
 import os
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import anyio
 
 from soakd.cli.flags import flags_from
+from soakd.cli.progress import Lines
 from soakd.core.clock import timestamp
 from soakd.core.options import Options, option
-from soakd.core.progress import Progress
 from soakd.core.stopping import stop_on_signals
 from soakd.daemon.config import Config, check_faults, load_config
 from soakd.daemon.environment import job_environments, refuse_shared_spreadsheets, spreadsheet_url
@@ -19,10 +17,9 @@ from soakd.sheets.key import KEY_VARIABLE
 from soakd.sheets.settings import URL_VARIABLE
 
 
-class _Journal(Progress):
+class _Journal(Lines):
     def notice(self, text: str) -> None:
-        with suppress(OSError):
-            print(timestamp(), text, file=sys.stderr, flush=True)
+        super().notice(f"{timestamp()} {text}")
 
 
 class ServeOptions(Options, kw_only=True):

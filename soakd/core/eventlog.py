@@ -15,7 +15,7 @@ import msgspec
 from soakd.core import vocabulary
 from soakd.core.clock import timestamp
 from soakd.core.errors import Refusal
-from soakd.core.files import Disk, open_regular, open_to_append
+from soakd.core.files import append_rotating, open_regular
 
 Level = Literal["debug", "info", "warn", "error"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -108,6 +108,7 @@ class EventLog:
     def __init__(self, settings: LogSettings | None = None) -> None:
         self.settings = settings or LogSettings()
         self._levels = LEVELS[LEVELS.index(self.settings.level) :]
+        self._files = self.settings.files()
         self._lock = threading.Lock()
 
     @classmethod
@@ -146,22 +147,10 @@ class EventLog:
 
     def _append(self, path: Path, data: bytes) -> None:
         try:
-            if path.lstat().st_size + len(data) > self.settings.bytes_max:
-                self._rotate()
+            append_rotating(self._files, data, self.settings.bytes_max)
         except FileNotFoundError:
             path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = open_to_append(path)
-        try:
-            Disk().write(descriptor, data)
-        finally:
-            os.close(descriptor)
-
-    def _rotate(self) -> None:
-        files = self.settings.files()
-        files[-1].unlink(missing_ok=True)
-        for number in range(len(files) - 1, 0, -1):
-            with suppress(FileNotFoundError):
-                files[number - 1].replace(files[number])
+            append_rotating(self._files, data, self.settings.bytes_max)
 
 
 def collect(files: list[Path]) -> Iterator[bytes]:

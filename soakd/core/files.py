@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -71,6 +71,21 @@ def open_to_append(path: Path) -> int:
         path.unlink()
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
     return os.open(path, flags, 0o666)
+
+
+def append_rotating(files: Sequence[Path], data: bytes, bytes_max: int) -> None:
+    """Appends to the first file, unsynced. If it would overflow, each first moves one place on."""
+    with suppress(FileNotFoundError):
+        if files[0].lstat().st_size + len(data) > bytes_max:
+            files[-1].unlink(missing_ok=True)
+            for older, newer in itertools.pairwise(reversed(files)):
+                with suppress(FileNotFoundError):
+                    newer.replace(older)
+    descriptor = open_to_append(files[0])
+    try:
+        Disk().write(descriptor, data)
+    finally:
+        os.close(descriptor)
 
 
 class Directory:

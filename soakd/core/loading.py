@@ -1,12 +1,16 @@
-"""Finding the code that a `python:module:factory` target names."""
+"""Finding the code that a `python:module:factory` or `exec:COMMAND` target names."""
 
 import importlib
 import os
+import re
+import shlex
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from soakd.core.errors import Refusal
+
+_ASSIGNMENT = re.compile(r"\w+=")
 
 
 def load_factory(reference: str) -> Callable[..., Any]:
@@ -24,3 +28,26 @@ def load_factory(reference: str) -> Callable[..., Any]:
     if not callable(factory):
         raise Refusal("bad-target", f"{reference} is not a function or a class")
     return factory  # type: ignore[no-any-return]
+
+
+def split_command(command: str) -> tuple[list[str], dict[str, str]]:
+    """The arguments as a shell would split them, and the variables of a leading `env`.
+
+    Those are set without running env, since every user can read a command line. No error repeats
+    the command.
+    """
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise Refusal("bad-target", f"cannot split the command: {str(error).lower()}") from None
+    if _ASSIGNMENT.match(words[0]):
+        raise Refusal("bad-target", "no shell runs the command: write exec:env NAME=value ...")
+    # The shell leaves a ~ alone after exec: or inside quotes.
+    words = [os.path.expanduser(word) if word.startswith("~/") else word for word in words]
+    if words[0] in ("env", "/usr/bin/env"):
+        for place, word in enumerate(words[1:], 1):
+            if word.startswith("-"):
+                break
+            if not _ASSIGNMENT.match(word):
+                return words[place:], dict(each.split("=", 1) for each in words[1:place])
+    return words, {}

@@ -44,6 +44,19 @@ def describe(annotation: Any) -> tuple[msgspec.inspect.Type, str, dict[str, Any]
     return info.type, (info.extra_json_schema or {})["description"], info.extra or {}
 
 
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(values: Mapping[str, object]) -> list[str]:
+    """The words that give these options on a command line."""
+    words: list[str] = []
+    for name, value in values.items():
+        for each in value if isinstance(value, list) else [value]:
+            words += [flag_of(name)] if each is True else [flag_of(name), str(each)]
+    return words
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """A hint to append to an error, or nothing."""
     close = difflib.get_close_matches(word, list(known), n=1)
@@ -63,6 +76,6 @@ def parse_options(kind: type[OptionsT], values: Mapping[str, object], *, flags: 
         if found is None:
             raise Refusal("bad-option", str(error)) from None
         problem, name = found.groups()
-        label = "--" + name.replace("_", "-") if flags else name
+        label = flag_of(name) if flags else name
         problem = problem.replace("`", "").replace(" | null", "")
         raise Refusal("bad-option", f"{label}: {problem[0].lower()}{problem[1:]}") from None

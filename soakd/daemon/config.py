@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 from msgspec import Meta
 
+from soakd.core.documents import Unreadable, read_text
 from soakd.core.errors import Refusal
 from soakd.core.options import Options, nearest, parse_options
 from soakd.daemon import kinds
@@ -155,17 +156,11 @@ def _at(place: str) -> Iterator[None]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            content = file.read(CONFIG_BYTES_MAX + 1)
-        if len(content) > CONFIG_BYTES_MAX:
-            raise _bad("the file is over 1 MB")
-        document = tomllib.loads(content.decode("utf-8-sig"))
+        document = tomllib.loads(read_text(path, CONFIG_BYTES_MAX))
         if _has_nul(document):
             raise _bad("a string has a NUL character in it")
-    except OSError as error:
-        raise _bad(str(error.strerror)) from None
-    except UnicodeDecodeError:
-        raise _bad("the file is not UTF-8; save it with that encoding") from None
+    except Unreadable as error:
+        raise _bad(str(error)) from None
     except RecursionError:
         raise _bad("the file is nested too deeply") from None
     except ValueError as error:

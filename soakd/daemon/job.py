@@ -14,6 +14,7 @@ from soakd.core.blocking import run_blocking
 from soakd.core.clock import timestamp
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory
+from soakd.core.processes import module_command
 from soakd.core.progress import Progress
 from soakd.core.stopping import Stop
 from soakd.daemon import kinds, records
@@ -26,7 +27,6 @@ from soakd.daemon.process import (
     Launcher,
     out_of_memory_kills,
     run_briefly,
-    soakd_command,
     stop_child,
     user_command,
 )
@@ -263,7 +263,8 @@ class Supervisor:
             has_report and (await self._read_run()).status == "failed"
         )
         if was_cut_off and not self.job.values.get("no_report"):
-            await self._run_helper(self._launch(soakd_command(["report", str(folder)]), variables))
+            drawing = module_command("soakd", "report", str(folder))
+            await self._run_helper(self._launch(drawing, variables))
         if command := self.job.keys.on_failure or self._around.config.keys.on_failure:
             variables |= failure_variables(self.job.name, verdict.status, verdict.reason, folder)
             if await self._run_helper(self._launch(user_command(command), variables)) != 0:
@@ -280,7 +281,9 @@ class Supervisor:
             target, password = without_password(values["target"])
             values = {**values, "target": target}
         arguments = kinds.command_line(self.job.keys.kind, values, self._around.config.folder)
-        return self._launch(soakd_command(arguments), self._environment.variables | password)
+        return self._launch(
+            module_command("soakd", *arguments), self._environment.variables | password
+        )
 
     def _launch(self, command: Sequence[str], variables: Mapping[str, str]) -> Launch:
         return Launch(command, self._around.config.folder, variables, self._log, self.job.niceness)

@@ -1,13 +1,12 @@
 """What a job prints, in two files of bounded size."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from soakd.core.errors import SoakdError
-from soakd.core.files import Disk, open_to_append
+from soakd.core.files import append_rotating
 
 LOG_NAME = "job.log"
 LOG_BYTES_MAX = 5 * 1024 * 1024
@@ -26,6 +25,7 @@ class JobLog:
 
     def __init__(self, folder: Path, secrets: Sequence[str] = ()) -> None:
         self.path = folder / LOG_NAME
+        self._files = (self.path, folder / f"{LOG_NAME}.1")
         self._tail = b""
         self._secrets = [secret.encode() for secret in secrets]
         self._unfinished = b""
@@ -42,7 +42,7 @@ class JobLog:
         self._tail = (self._tail + lines)[-TAIL_BYTES:]
         if lines:
             with suppress(OSError):
-                self._append(lines)
+                append_rotating(self._files, lines, LOG_BYTES_MAX)
 
     def last_error(self) -> SoakdError | None:
         """The error that the process ended with, if it printed one."""
@@ -56,13 +56,3 @@ class JobLog:
     def finish_line(self) -> None:
         if self._unfinished:
             self.write(b"\n")
-
-    def _append(self, data: bytes) -> None:
-        with suppress(FileNotFoundError):
-            if self.path.lstat().st_size + len(data) > LOG_BYTES_MAX:
-                self.path.replace(self.path.with_name(f"{LOG_NAME}.1"))
-        descriptor = open_to_append(self.path)
-        try:
-            Disk().write(descriptor, data)
-        finally:
-            os.close(descriptor)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from soakd.core.options import Options, describe
+from soakd.core.options import Options, describe, flag_of
 
 Kind = Literal["run", "play", "scenario"]
 
@@ -90,7 +90,7 @@ def command_line(kind: Kind, values: Mapping[str, Any], folder: Path) -> list[st
     positionals: list[str] = []
     for field in msgspec.structs.fields(options_type(kind)):
         value = values.get(field.name, False)
-        flag = "--" + field.name.replace("_", "-")
+        flag = flag_of(field.name)
         items = value if isinstance(value, list) else [value]
         if isinstance(value, bool):
             flags += [flag] if value else []

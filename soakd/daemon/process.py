@@ -3,18 +3,17 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL
 from typing import Protocol
 
 import anyio
 import psutil
 
-from soakd.core.guard import GUARD
+from soakd.core.processes import GuardedGroup
 from soakd.core.stopping import Stop
 from soakd.daemon.joblog import JobLog
 
@@ -47,11 +46,6 @@ class Child(Protocol):
 class Launcher(Protocol):
     def __call__(self, launch: Launch, /) -> AbstractAsyncContextManager[Child]:
         """Leaving the context kills whatever is left of the child."""
-
-
-def soakd_command(arguments: Sequence[str]) -> list[str]:
-    # -P: a file beside the config must not be imported in place of a library.
-    return [sys.executable, "-P", "-m", "soakd", *arguments]
 
 
 def user_command(command: str | list[str]) -> list[str]:
@@ -101,10 +95,8 @@ async def launch_process(launch: Launch) -> AsyncIterator[Child]:
             stack.callback(_close_output, reader, launch.log)
             try:
                 os.set_blocking(reader, False)
-                guard = await asyncio.create_subprocess_exec(
-                    *GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, process_group=0
-                )
-                stack.push_async_callback(_release, guard)
+                group = GuardedGroup()
+                stack.callback(group.kill)
                 child = await asyncio.create_subprocess_exec(
                     *launch.command,
                     stdin=DEVNULL,
@@ -112,14 +104,14 @@ async def launch_process(launch: Launch) -> AsyncIterator[Child]:
                     stderr=writer,
                     cwd=launch.folder,
                     env=launch.variables,
-                    process_group=guard.pid,
+                    process_group=group.id,
                 )
                 stack.push_async_callback(_kill_tree, child)
             finally:
                 os.close(writer)
         with suppress(OSError):
             own = os.getpriority(os.PRIO_PROCESS, 0)
-            os.setpriority(os.PRIO_PGRP, guard.pid, own + launch.niceness)
+            os.setpriority(os.PRIO_PGRP, group.id, own + launch.niceness)
         asyncio.get_running_loop().add_reader(reader, _copy_output, reader, launch.log)
         yield child
 
@@ -155,12 +147,3 @@ async def _kill_tree(child: asyncio.subprocess.Process) -> None:
                     process.kill()
     with anyio.CancelScope(shield=True):
         await child.wait()
-
-
-async def _release(guard: asyncio.subprocess.Process) -> None:
-    assert guard.stdin is not None
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(guard.pid, signal.SIGKILL)
-    guard.stdin.close()
-    with anyio.CancelScope(shield=True):
-        await guard.wait()

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from soakd.core.documents import OtherVersion, Unreadable, encode_document, read_document
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory, open_regular
 from soakd.daemon.kinds import Kind
@@ -77,13 +78,12 @@ def run_folder(job_folder: Path, repeat: bool, number: int) -> Path:
 
 def read_record(path: Path, kind: type[RecordT]) -> RecordT | None:
     try:
-        content = Directory(path.parent).read(path.name)
-        if msgspec.json.decode(content, type=Versioned).version != FORMAT_VERSION:
-            raise Refusal("unsupported-version", f"{path} is from another release of soakd")
-        return msgspec.json.decode(content, type=kind)
+        return read_document(path, kind, FORMAT_VERSION)
     except FileNotFoundError:
         return None
-    except (ValueError, RecursionError):
+    except OtherVersion:
+        raise Refusal("unsupported-version", f"{path} is from another release of soakd") from None
+    except Unreadable:
         message = f"{path} is damaged; restore it, or move its directory away"
         raise Refusal("damaged-record", message) from None
 
@@ -92,7 +92,7 @@ def write_record(path: Path, record: Versioned) -> None:
     directory = Directory(path.parent)
     directory.create()
     directory.remove(directory.stale_staging([path.name]))
-    directory.write(path.name, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    directory.write(path.name, encode_document(record))
 
 
 def last_lines(path: Path) -> list[bytes]:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from soakd.core.files import Directory
+from soakd.core.documents import Unreadable, decode, read_document
 from soakd.daemon.kinds import Kind
 from soakd.daemon.records import Record, last_lines
 from soakd.report.folder import STATE, SUMMARY
@@ -115,13 +115,13 @@ def read_run(kind: Kind | None, folder: Path) -> RunView:
 
 
 def _read(folder: Path, name: str, kind: type[RecordT]) -> RecordT:
-    with suppress(OSError, ValueError, RecursionError):
-        return msgspec.json.decode(Directory(folder).read(name), type=kind)
+    with suppress(OSError, Unreadable):
+        return read_document(folder / name, kind)
     return kind()
 
 
 def _last_convergence_seconds(folder: Path) -> float | None:
-    with suppress(OSError, ValueError, IndexError, RecursionError):
-        cycle = msgspec.json.decode(last_lines(folder / "cycles.jsonl")[-2], type=_Cycle)
+    with suppress(OSError, Unreadable, IndexError):
+        cycle = decode(last_lines(folder / "cycles.jsonl")[-2], _Cycle)
         return cycle.convergence.seconds if cycle.convergence else None
     return None

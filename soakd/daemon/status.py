@@ -14,6 +14,7 @@ import psutil
 from soakd.core.clock import epoch_seconds
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory
+from soakd.core.words import counted
 from soakd.daemon.kinds import Kind
 from soakd.daemon.records import (
     DAEMON_FILE,
@@ -26,7 +27,6 @@ from soakd.daemon.records import (
 )
 from soakd.daemon.runs import has_started, read_run
 from soakd.report.folder import STATE
-from soakd.report.words import counted
 
 State = Literal["waiting", "running", "interrupted", "passed", "failed", "refused", "blocked"]
 STATES: tuple[State, ...] = get_args(State)

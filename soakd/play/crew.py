@@ -1,6 +1,5 @@
 """Where work is done: by worker processes here, or on a Dask cluster."""
 
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, Protocol, TypeVar
@@ -11,6 +10,7 @@ import anyio.to_thread
 
 from soakd.core.blocking import run_blocking
 from soakd.core.errors import first_leaf
+from soakd.core.processes import usable_cores
 from soakd.play.worker import Worker, WorkerLost
 
 T = TypeVar("T")
@@ -94,11 +94,6 @@ class _LocalCrew:
         finally:
             if not finished.is_set():
                 self._pool.close()
-
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @asynccontextmanager

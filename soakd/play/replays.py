@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 import tomli_w
 
+from soakd.core.documents import read_text
 from soakd.core.errors import Refusal
 from soakd.play.findings import KINDS, STUCK, Hit
 from soakd.play.labels import Setup, Start
@@ -90,20 +91,12 @@ class Replay(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 def read_replay(path: Path) -> Replay:
     try:
-        with path.open("rb") as file:
-            data = file.read(BYTES_MAX + 1)
-        if len(data) > BYTES_MAX:
-            raise ValueError(f"it is over {BYTES_MAX >> 20} MB")
-        return parse_replay(data.decode("utf-8-sig"))
-    except OSError as error:
-        cause = error.strerror or "it cannot be read"
-    except UnicodeDecodeError:
-        cause = "it is not text in UTF-8"
+        return parse_replay(read_text(path, BYTES_MAX))
     except RecursionError:
         cause = "it is nested too deeply"
     except (ValueError, msgspec.ValidationError) as error:
         cause = str(error).replace("`$.", "`")
-    raise Refusal("bad-replay", f"cannot read the replay {path}: {cause}")
+    raise Refusal("bad-replay", f"cannot use the replay {path}: {cause}")
 
 
 def parse_replay(text: str) -> Replay:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from soakd.core.errors import Refusal, SoakdError, first_leaf
-from soakd.core.options import nearest, parse_options
+from soakd.core.options import as_flags, nearest, parse_options
 from soakd.core.progress import Progress
 from soakd.core.stopping import Stop
 from soakd.play.campaign import Campaign
@@ -52,13 +52,13 @@ def with_kept_options(options: PlayOptions) -> PlayOptions:
 
 
 def command_for(options: PlayOptions) -> str:
-    words, defaults = ["soakd", "play", options.target], PlayOptions(target=options.target)
-    for name in options.__struct_fields__:
-        value, flag = getattr(options, name), "--" + name.replace("_", "-")
-        if name not in _NOT_REPEATED and value != getattr(defaults, name):
-            for each in value if isinstance(value, list) else [value]:
-                words += [flag] if each is True else [flag, str(each)]
-    return shlex.join(words)
+    defaults = PlayOptions(target=options.target)
+    given = {
+        name: value
+        for name, value in msgspec.structs.asdict(options).items()
+        if name not in _NOT_REPEATED and value != getattr(defaults, name)
+    }
+    return shlex.join(["soakd", "play", options.target, *as_flags(given)])
 
 
 def _plan(options: PlayOptions, setup: Setup, profile: Profile) -> Plan:

@@ -1,7 +1,8 @@
 """A worker process. It imports the game once, and runs each task in a fork of its own.
 
 So no task sees what an earlier one left behind, and a game that hangs, crashes or swallows memory
-costs only that fork. Run as `python -m soakd.play.supervisor DESCRIPTOR TARGET`.
+costs only that fork. Run as `python -m soakd.play.supervisor DESCRIPTOR`. The first message names
+the target, which may hold a secret: every user can read a command line.
 """
 
 import faulthandler
@@ -25,7 +26,7 @@ import psutil
 
 from soakd.core.clock import wall_seconds
 from soakd.core.errors import Refusal, SoakdError
-from soakd.core.guard import GUARD
+from soakd.core.processes import GUARD
 from soakd.play.journal import FRAME, PLAYED, PULSE, Journal
 from soakd.play.processes import die_with_parent, ending_of, output_tail
 from soakd.play.stage import Stage
@@ -180,7 +181,7 @@ def _load_guarded(target: str, parent: Connection) -> Callable[[], Any]:
     reader, _ = os.pipe()
     os.posix_spawn(GUARD[0], GUARD, {}, file_actions=[(os.POSIX_SPAWN_DUP2, reader, 0)])
     os.close(reader)
-    # The parent sends nothing until the import is done, so this guard can read only its end.
+    # The parent sends no more until the import is done, so this guard can read only its end.
     with subprocess.Popen(GUARD, stdin=parent.fileno()) as guard:
         try:
             return load_target(target)
@@ -191,7 +192,7 @@ def _load_guarded(target: str, parent: Connection) -> Callable[[], Any]:
 def main() -> None:
     parent = Connection(int(sys.argv[1]))
     os.set_inheritable(parent.fileno(), False)
-    target, sys.argv[1:] = sys.argv[2], []
+    del sys.argv[1:]
     with tempfile.TemporaryFile("a+b") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
@@ -201,7 +202,7 @@ def main() -> None:
     with suppress(EOFError, ConnectionError):
         signal.alarm(IMPORT_SECONDS)
         try:
-            supervisor = _Supervisor(parent, _load_guarded(target, parent))
+            supervisor = _Supervisor(parent, _load_guarded(parent.recv(), parent))
         except SoakdError as error:
             parent.send(error)
             return

@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple, Self, TypeVar
 
 from soakd.core.errors import Refusal, SoakdError
+from soakd.core.processes import module_command
 from soakd.play.findings import Hit
 from soakd.play.labels import Setup
 
@@ -71,14 +71,14 @@ class Worker:
                 raise WorkerLost
             if self._pipe is None:
                 self._pipe, theirs = Pipe()
+                self._pipe.send(self.target)
                 descriptor = theirs.fileno()
                 # A thread pool for each worker would fight the others, and not survive a fork.
                 environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", **os.environ}
                 environment |= {"PYTHONHASHSEED": str(self._hash_seed), "PYTHONUNBUFFERED": "1"}
-                program = [sys.executable, "-P", "-m", "soakd.play.supervisor"]
                 with theirs:
                     self._process = subprocess.Popen(
-                        [*program, str(descriptor), self.target],
+                        module_command("soakd.play.supervisor", str(descriptor)),
                         stdin=subprocess.DEVNULL,
                         stdout=subprocess.DEVNULL,
                         pass_fds=[descriptor],

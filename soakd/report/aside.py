@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 
+from soakd.core.processes import module_command
+
 SECONDS_MAX = 120.0
 INTERRUPTED_SECONDS_MAX = 3.0
 
@@ -24,8 +26,7 @@ def draw_report(directory: str | Path, status: str) -> None:
 
 
 def _draw(directory: str | Path, seconds: float) -> str | None:
-    # -P: a file in the working directory must not be imported in place of a library.
-    command = [sys.executable, "-P", "-m", "soakd.report", os.fspath(directory)]
+    command = module_command("soakd.report", os.fspath(directory))
     try:
         child = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE, errors="replace")
     except OSError as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from soakd.report import words
+from soakd.core import words
 
 # About one for each two pixels of a chart on a laptop.
 COLUMNS = 240

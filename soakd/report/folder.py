@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
-import msgspec
-
+from soakd.core.documents import OtherVersion, Unreadable, read_document
 from soakd.core.errors import Refusal
 from soakd.core.files import open_regular
 
 REPORT = "report.html"
 STATE = "state.json"
 SUMMARY = "summary.json"
-DOCUMENT_BYTES_MAX = 256 * 1024 * 1024
 # Pictures past this are linked, so that the page still opens quickly and fits in a mail.
 PICTURES_BYTES_MAX = 12 * 1024 * 1024
 
@@ -41,15 +39,14 @@ class Folder:
     def has(self, name: str) -> bool:
         return os.path.lexists(self.path / name)
 
-    def document(self, name: str, kind: type[T]) -> T:
+    def document(self, name: str, kind: type[T], version: int | None = None) -> T:
         try:
-            with open_regular(self._inside(name)) as file:
-                if (size := os.fstat(file.fileno()).st_size) > DOCUMENT_BYTES_MAX:
-                    raise OSError(0, "the file is too large")
-                return msgspec.json.decode(file.read(size), type=kind)
+            return read_document(self._inside(name), kind, version)
         except OSError as error:
             raise Refusal("damaged-record", f"{name}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
+        except OtherVersion:
+            raise Refusal("damaged-record", f"{name} is from another release of soakd") from None
+        except Unreadable as error:
             raise Refusal("damaged-record", f"{name} is damaged: {error}") from None
 
     def link(self, name: str) -> str | None:

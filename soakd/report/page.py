@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from soakd.report import words
+from soakd.core import words
 
 TEMPLATES = Path(__file__).parent / "templates"
 TITLES = {"run": "Store soak", "play": "Frame soak", "scenario": "Terminal scenarios"}

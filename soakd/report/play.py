@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from soakd.core.errors import Refusal
+from soakd.core.words import counted, duration, number
 from soakd.play.findings import KINDS
 from soakd.play.outputs import notes_on
 from soakd.play.state import VERSION, Finding, State
 from soakd.report.folder import STATE, SUMMARY, Folder
 from soakd.report.page import KILLED_REASON, RUNNING_REASON, Figure, Page
-from soakd.report.words import counted, duration, number
 
 FINDINGS_MAX = 200
 SCENES_MAX = 200
@@ -19,8 +19,8 @@ SCENES_MAX = 200
 def build(folder: Folder, is_running: bool) -> Page:
     # The summary is written last, so the state's own verdict does not count without it.
     has_ended = not is_running and folder.has(SUMMARY)
-    state = folder.document(STATE, State)
-    if state.version != VERSION or any(each.detector not in KINDS for each in state.findings):
+    state = folder.document(STATE, State, VERSION)
+    if any(each.detector not in KINDS for each in state.findings):
         raise Refusal("damaged-record", f"{STATE} is from another release of soakd")
     findings = sorted(state.findings, key=Finding.rank)
     status = state.status if has_ended else "running" if is_running else "interrupted"

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from soakd.core.errors import Refusal
+from soakd.core.words import counted, duration
 from soakd.report.folder import STATE, SUMMARY, Folder
 from soakd.report.page import KILLED_REASON, RUNNING_REASON, TITLES, Figure, Page
-from soakd.report.words import counted, duration
 from soakd.scenario.results import FORMAT_VERSION, Result, State, Summary
 
 TITLE = TITLES["scenario"]
@@ -14,9 +13,7 @@ TITLE = TITLES["scenario"]
 def build(folder: Folder, is_running: bool) -> Page:
     if is_running or not folder.has(SUMMARY):
         return _unfinished(folder.document(STATE, State), is_running)
-    summary = folder.document(SUMMARY, Summary)
-    if summary.version != FORMAT_VERSION:
-        raise Refusal("damaged-record", f"{SUMMARY} is from another release of soakd")
+    summary = folder.document(SUMMARY, Summary, FORMAT_VERSION)
     results = summary.scenarios
     failed = [result for result in results if result.failures]
     page = Page(TITLE, summary.status, " ".join(_reason(summary, failed)), "scenario.html")

@@ -7,11 +7,11 @@ from contextlib import suppress
 import msgspec
 
 from soakd.core.files import open_regular
+from soakd.core.words import counted, duration, moment, number
 from soakd.report.charts import time_ticks
 from soakd.report.folder import Folder
 from soakd.report.page import KILLED_REASON, RUNNING_REASON, Figure, Page
 from soakd.report.timeline import Timeline
-from soakd.report.words import counted, duration, moment, number
 from soakd.soak.artifacts import (
     CHECKPOINT,
     OPERATIONS,

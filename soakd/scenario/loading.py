@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from soakd.core.documents import Unreadable, read_text
 from soakd.core.options import nearest
 from soakd.scenario import directives as d
 from soakd.scenario.parser import NAMES, ParseError, parse
@@ -13,17 +14,9 @@ MASKS_MAX = 1000
 
 def load(path: Path) -> d.Scenario:
     try:
-        with path.open("rb") as file:
-            data = file.read(FILE_BYTES_MAX + 1)
-    except OSError as error:
-        raise ParseError(1, f"cannot read the file: {error.strerror}") from None
-    if len(data) > FILE_BYTES_MAX:
-        raise ParseError(1, f"the file is over the limit of {FILE_BYTES_MAX >> 20} MiB")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ParseError(line, "this is not UTF-8; save the file as UTF-8") from None
+        text = read_text(path, FILE_BYTES_MAX)
+    except Unreadable as error:
+        raise ParseError(error.line, str(error)) from None
     return check(parse(text))
 
 

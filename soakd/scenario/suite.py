@@ -14,6 +14,7 @@ import msgspec
 
 from soakd.core.blocking import run_blocking
 from soakd.core.clock import timestamp, wall_seconds
+from soakd.core.documents import encode_document
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory
 from soakd.core.stopping import stop_on_signals
@@ -153,4 +154,4 @@ def _encode(summary: Summary, root: Path) -> bytes:
         for failure in result.failures:
             pictures = failure.golden, failure.actual, failure.diff
             failure.golden, failure.actual, failure.diff = map(relative, pictures)
-    return msgspec.json.format(msgspec.json.encode(stored)) + b"\n"
+    return encode_document(stored)

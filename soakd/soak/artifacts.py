@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from soakd.core import documents
 from soakd.core.errors import Refusal
 from soakd.core.eventlog import LogSettings, collect, log_path
 from soakd.core.files import Directory, open_regular
@@ -54,7 +55,7 @@ class Unprovable(Refusal):
 class RunDirectory(Directory):
     def write_document(self, name: str, record: Record) -> None:
         record = record.sealed() if isinstance(record, Sealed) else record
-        self.write(name, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+        self.write(name, documents.encode_document(record))
 
     def mark_in_flight(
         self, run_id: str, cycle: int, failures: list[Failure], probing: CycleRecord | None
@@ -72,18 +73,16 @@ class RunDirectory(Directory):
     def read_document(self, name: str, kind: type[RecordT]) -> RecordT:
         label = name.removesuffix(".json")
         try:
-            with open_regular(self.path / name) as file:
-                content = msgspec.json.decode(file.read(RECORD_BYTES_MAX))
-            if isinstance(content, dict) and content.get("version", 1) != FORMAT_VERSION:
-                message = f"{name} is not of format version {FORMAT_VERSION}"
-                raise Unprovable(f"{label}-version", message)
-            return msgspec.convert(content, kind)
+            return documents.read_document(self.path / name, kind, FORMAT_VERSION)
+        except documents.OtherVersion:
+            message = f"{name} is not of format version {FORMAT_VERSION}"
+            raise Unprovable(f"{label}-version", message) from None
         except FileNotFoundError:
             raise Unprovable(f"{label}-missing", f"there is no {name}") from None
         except OSError as error:
             raise Unprovable(f"{label}-invalid", f"{name}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise Unprovable(f"{label}-invalid", f"{name} is damaged: {_fault(error)}") from None
+        except documents.Unreadable as error:
+            raise Unprovable(f"{label}-invalid", f"{name} is damaged: {error}") from None
 
     def records(self, name: str, kind: type[RecordT]) -> "RecordStream[RecordT]":
         return RecordStream(self.path / name, kind)
@@ -141,8 +140,8 @@ class RunDirectory(Directory):
     def peek(self, name: str) -> dict[str, Any]:
         """A document's fields, unchecked: none if it cannot be read."""
         try:
-            return msgspec.json.decode(self.read(name), type=dict[str, Any])
-        except (OSError, ValueError, RecursionError):
+            return documents.read_document(self.path / name, dict[str, Any])
+        except (OSError, documents.Unreadable):
             return {}
 
 
@@ -153,7 +152,7 @@ class RecordStream(Generic[RecordT]):
         self.name = path.name
         self.whole_bytes = 0
         self.is_torn = False
-        self._records = self._read(path, msgspec.json.Decoder(kind))
+        self._records = self._read(path, kind)
 
     def __iter__(self) -> Iterator[RecordT]:
         return self._records
@@ -164,9 +163,7 @@ class RecordStream(Generic[RecordT]):
     def close(self) -> None:
         self._records.close()
 
-    def _read(
-        self, path: Path, decoder: "msgspec.json.Decoder[RecordT]"
-    ) -> Generator[RecordT, None, None]:
+    def _read(self, path: Path, kind: type[RecordT]) -> Generator[RecordT, None, None]:
         number = 0
         try:
             with open_regular(path) as file:
@@ -175,19 +172,11 @@ class RecordStream(Generic[RecordT]):
                     if not line.endswith(b"\n") and len(line) < RECORD_BYTES_MAX:
                         self.is_torn = True
                         return
-                    record = decoder.decode(line)
+                    record = documents.decode(line, kind)
                     self.whole_bytes += len(line)
                     yield record
         except OSError as error:
             raise Unprovable("history-missing", f"{self.name}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            message = f"line {number} of {self.name} is damaged: {_fault(error)}"
+        except documents.Unreadable as error:
+            message = f"line {number} of {self.name} is damaged: {error}"
             raise Unprovable("history-invalid", message) from None
-
-
-def _fault(error: Exception) -> str:
-    """msgspec names the field at fault, and would quote a foreign value too."""
-    text = str(error)
-    if text.startswith("Invalid enum value"):
-        return "an unknown word" + text[text.rfind(" - at ") :]
-    return text[:200] if isinstance(error, msgspec.DecodeError) else "it is not JSON"

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from soakd.core.clock import timestamp
+from soakd.core.options import flag_of
 from soakd.soak.artifacts import CYCLES, OPERATIONS, RESOURCES, RunDirectory, Unprovable
 from soakd.soak.cycle import percentile
 from soakd.soak.drift.watch import DriftWatch, describe
@@ -225,7 +226,7 @@ def repeat_command(state: State) -> str:
     for name, default in DEFAULTS.items():
         if (value := getattr(state.params, name)) != default:
             text = ",".join(value) if isinstance(value, list) else str(value).removesuffix(".0")
-            words += ["--" + name.replace("_", "-"), text]
+            words += [flag_of(name), text]
     target = "" if state.params.target == "builtin" else f" --target {state.params.target}:..."
     return shlex.join(words) + target
 

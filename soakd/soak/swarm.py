@@ -1,7 +1,6 @@
 """Many short simulations, each with its own workload, faults and emulator switches."""
 
 import multiprocessing
-import os
 import shlex
 import shutil
 import signal
@@ -16,7 +15,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from soakd.core.errors import first_leaf
-from soakd.core.options import Options, option
+from soakd.core.options import Options, as_flags, option
+from soakd.core.processes import usable_cores
 from soakd.core.progress import Progress
 from soakd.core.streams import Stream
 from soakd.soak.faults.names import NAMES, expand
@@ -91,8 +91,7 @@ def mix_of(seed: int, faults: str) -> dict[str, Any]:
 
 
 def command_of(seed: int, faults: str) -> str:
-    flags = (("--" + name.replace("_", "-"), str(v)) for name, v in mix_of(seed, faults).items())
-    return shlex.join(["soakd", "run", "--simulate", *(word for flag in flags for word in flag)])
+    return shlex.join(["soakd", "run", "--simulate", *as_flags(mix_of(seed, faults))])
 
 
 def signature_of(summary: Summary) -> str | None:
@@ -124,7 +123,7 @@ def _results(
 ) -> Generator[Result, None, None]:
     seeds = range(options.seed_base, options.seed_base + options.seeds)
     run = partial(_run_seed, scratch, options.faults, hooks)
-    jobs = min(options.jobs or os.cpu_count() or 1, options.seeds)
+    jobs = min(options.jobs or usable_cores(), options.seeds)
     # Even one job gets a worker, since a run that is just ending takes no notice of a signal.
     if jobs == 1 and hooks:
         yield from map(run, seeds)

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soakd.report import charts, words
+from soakd.core import words
+from soakd.report import charts
 from soakd.report.charts import Chart, Series
 from soakd.soak.records import Latency, RequestCounts
 from tests.report import support

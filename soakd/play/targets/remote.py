@@ -1,17 +1,20 @@
 """A game in another process, spoken to in JSON lines. docs/game-targets.md has the protocol."""
 
 import base64
-import shlex
+import codecs
+import os
 import shutil
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import IO, Any
+from io import BufferedReader
+from typing import IO, Any, cast
 
 import msgspec
 
 from soakd.core.errors import Refusal
+from soakd.core.loading import split_command
 from soakd.core.options import nearest
 from soakd.play.processes import die_with_parent, ending_of, output_tail
 from soakd.play.protocol import ACTIONS, VIEWS, Profile
@@ -136,15 +139,18 @@ class RemoteGame:
 
 
 class CommandGame(RemoteGame):
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], variables: dict[str, str]) -> None:
         super().__init__()
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, preexec_fn=die_with_parent
+            command, stdin=pipe, stdout=pipe, env=os.environ | variables, preexec_fn=die_with_parent
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
         self._send({"do": "hello", "version": 1})
+        # .NET and PowerShell start their UTF-8 output with one.
+        if cast(BufferedReader, self._replies).peek().startswith(codecs.BOM_UTF8):
+            self._replies.read(len(codecs.BOM_UTF8))
         self.declare(self._receive())
 
     def _exit_code(self) -> int:
@@ -158,10 +164,7 @@ class CommandGame(RemoteGame):
 
 
 def load_command(text: str) -> Callable[[], CommandGame]:
-    try:
-        command = shlex.split(text)
-    except ValueError as error:
-        raise Refusal("bad-target", f"cannot read the command {text!r}: {error}") from None
-    if not shutil.which(command[0]):
+    command, variables = split_command(text)
+    if not shutil.which(command[0], path=variables.get("PATH")):
         raise Refusal("bad-target", f"there is no program {command[0]!r}, or it is not executable")
-    return partial(CommandGame, command)
+    return partial(CommandGame, command, variables)

@@ -9,10 +9,10 @@ from soakd.core.clock import Deadline
 from soakd.core.errors import Refusal
 from soakd.core.progress import Progress
 from soakd.core.reducer import Reducer
+from soakd.core.words import counted
 from soakd.soak.answers import Mismatch
 from soakd.soak.explain.contrast import differing_ids
 from soakd.soak.explain.steps import REOPEN, Step, in_rounds, simpler
-from soakd.soak.explain.text import counted
 from soakd.soak.explain.trial import Bench, Failed
 
 ATTEMPTS_USUAL = 200

@@ -11,11 +11,11 @@ from msgspec.structs import replace as replace_fields
 from soakd.core.clock import Deadline
 from soakd.core.progress import Progress
 from soakd.core.reducer import Reducer
+from soakd.core.words import counted
 from soakd.soak.artifacts import RunDirectory
 from soakd.soak.explain.contrast import Line
 from soakd.soak.explain.failures import first_failure
 from soakd.soak.explain.sheet import sheet_contrast
-from soakd.soak.explain.text import counted
 from soakd.soak.explain.trial import Interrupted
 from soakd.soak.faults.names import expand
 from soakd.soak.history import read_state

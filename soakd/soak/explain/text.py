@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from soakd.core.words import counted
 from soakd.soak.answers import Mismatch
 from soakd.soak.explain.contrast import Line, contrast, literal
 from soakd.soak.explain.steps import REOPEN, Step
@@ -41,10 +42,6 @@ MEANINGS = {
     "input-status-stale": "An Input tab still flags a row that is in order",
     "unpaced-requests": "The sync started requests less than a second apart",
 }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def step_lines(steps: Sequence[Step]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import anyio.lowlevel
 import msgspec
 
 from soakd.core.errors import Refusal, SoakdError
-from soakd.core.guard import GUARD
+from soakd.core.processes import GuardedGroup
 from soakd.soak.targets.protocol import Rejected, TargetLost
 
 REPLY_TIMEOUT_SECONDS = 60.0
@@ -45,19 +44,17 @@ class Child(asyncio.SubprocessProtocol):
 
     async def start(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         # A group of their own also keeps Ctrl-C from the child, which soakd closes in order.
-        self._guardian = subprocess.Popen(
-            GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
-        )
+        self._group = GuardedGroup()
         try:
             await self._loop.subprocess_exec(
                 lambda: self,
                 *arguments,
                 stderr=None,
                 env=environment,
-                process_group=self._guardian.pid,
+                process_group=self._group.id,
             )
         except BaseException as error:
-            self._kill_group()
+            self._group.kill()
             if isinstance(error, OSError):
                 # Not the command itself: a password may come first in it, as NAME=value.
                 raise Refusal("bad-target", f"cannot start the command: {error.strerror}") from None
@@ -100,15 +97,11 @@ class Child(asyncio.SubprocessProtocol):
         with anyio.move_on_after(0 if self.lost else EXIT_TIMEOUT_SECONDS, shield=True):
             await self._exited.wait()
         self.lose("target-died", "the target was closed")
-        self._kill_group()
+        self._group.kill()
         with anyio.move_on_after(EXIT_TIMEOUT_SECONDS, shield=True):
             await self._exited.wait()
         self._transport.close()
         await anyio.lowlevel.cancel_shielded_checkpoint()
-
-    def _kill_group(self) -> None:
-        if self._guardian.returncode is None:
-            self._guardian.communicate()
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.SubprocessTransport = transport
