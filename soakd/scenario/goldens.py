@@ -8,19 +8,12 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from soakd.core.files import Directory, Disk
+from soakd.core.files import Directory, UnsyncedDisk
 from soakd.scenario import imagediff, pictures
 from soakd.scenario.directives import Mask, Tolerance
 from soakd.scenario.imagediff import Difference, Pixels
 from soakd.scenario.results import Failure
 from soakd.scenario.screen import CELL_HEIGHT, CELL_WIDTH
-
-
-class _UnsyncedDisk(Disk):
-    """The next run makes these files again, so they need not survive a power cut."""
-
-    def fsync(self, descriptor: int) -> None:
-        pass
 
 
 class Comparison(NamedTuple):
@@ -37,7 +30,7 @@ class Goldens:
     """A picture's `name` is a checked label, with `.cell-R-C` after it for a single cell."""
 
     def __init__(self, golden_folder: Path, output_folder: Path, update_hint: str) -> None:
-        self.output = Directory(output_folder, _UnsyncedDisk())
+        self.output = Directory(output_folder, UnsyncedDisk())
         self._goldens = Directory(golden_folder)
         self._update_hint = update_hint
 

@@ -116,7 +116,7 @@ class FrameLoop:
         self._read_ms = 0.0
         self._frame: Frame | None = None
         self._next_frame_ms = 0.0
-        self._held_until_ms: float | None = None
+        self._held_until_ms = 0.0
 
     def timeline_ms(self) -> float:
         return min(self.clock.now_ms() - self.slip_ms, self.due_ms)
@@ -131,6 +131,7 @@ class FrameLoop:
         for start in range(0, len(data), READ_BYTES):
             self.terminal.feed(data[start : start + READ_BYTES])
             self.enforce_limits()
+        self.terminal.end_update()
         self._changed()
 
     def resize(self, columns: int, rows: int) -> None:
@@ -165,10 +166,14 @@ class FrameLoop:
     def run(self, script: Script) -> None:
         while not script.is_done:
             self._wait(min(self._next_work_ms(script), self._timeout_ms))
+            updates_begun = self.terminal.updates_begun
             self._read_program()
             self.enforce_limits()
+            # The frame before an update is whole, and with no pause between two, the only chance.
+            is_new_update = self.terminal.updates_begun != updates_begun
+            self._limit_update(is_new_update)
             self.blink.tick(self.timeline_ms())
-            if not self._is_held():
+            if is_new_update or not self.terminal.is_mid_update:
                 script.tick()
                 if script.is_done or self.clock.now_ms() >= self._next_frame_ms:
                     self.frame()
@@ -191,11 +196,16 @@ class FrameLoop:
             or frame.is_cursor_lit != self.blink.is_lit
         )
 
-    def _is_held(self) -> bool:
-        return self._held_until_ms is not None and self.clock.now_ms() < self._held_until_ms
+    def _limit_update(self, is_new: bool) -> None:
+        if is_new:
+            self._held_until_ms = self.clock.now_ms() + MID_UPDATE_MS_MAX
+        is_over = self.program is not None and self.program.is_over
+        if self.terminal.is_mid_update and (is_over or self.clock.now_ms() >= self._held_until_ms):
+            self.terminal.end_update()
+            self._changed()
 
     def _next_work_ms(self, script: Script) -> float:
-        if self._held_until_ms is not None and self._is_held():
+        if self.terminal.is_mid_update:
             return self._held_until_ms
         moments = [script.wake_ms]
         if self._is_stale():
@@ -229,7 +239,3 @@ class FrameLoop:
         if has_read:
             self.last_output_ms = self.clock.now_ms()
             self._changed()
-            if not self.terminal.is_mid_update():
-                self._held_until_ms = None
-            elif self._held_until_ms is None:
-                self._held_until_ms = self.last_output_ms + MID_UPDATE_MS_MAX

@@ -43,6 +43,8 @@ class Screen:
     # The cells that hold more than one code point.
     clusters: dict[tuple[int, int], str]
     is_wrapped: list[bool]
+    # The rows whose last cell is blank because a wide character did not fit there.
+    is_padded: list[bool]
     cursor: Cursor
     cursor_colour: int
     default_background: int
@@ -67,8 +69,11 @@ class Screen:
 
     def contains(self, text: str) -> bool:
         """Also finds text that wraps over the right edge, or that ends in blank cells."""
-        rows = zip(self.lines, self.is_wrapped, strict=True)
-        flowing = "".join(line if is_wrapped else line + "\n" for line, is_wrapped in rows)
+        rows = zip(self.lines, self.is_wrapped, self.is_padded, strict=True)
+        flowing = "".join(
+            line[: len(line) - is_padded] if is_wrapped else line + "\n"
+            for line, is_wrapped, is_padded in rows
+        )
         return any(_composed(text) in _composed(view) for view in (flowing, self.text))
 
     def locate(self, text: str) -> tuple[int, int] | None:

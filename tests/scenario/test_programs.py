@@ -145,6 +145,18 @@ def test_a_half_drawn_synchronized_update_is_not_seen(desk, monkeypatch):
     desk.passes(f'spawn {script}\nwait-for "one"\nassert-text "two"')
 
 
+def test_a_whole_frame_is_seen_although_the_next_update_has_begun(desk, monkeypatch):
+    monkeypatch.setattr("soakd.scenario.loop.MID_UPDATE_MS_MAX", 60_000)
+    script = r"printf '\033[?2026hone\033[?2026l\033[?2026h half'; cat"
+    desk.passes(f'spawn {script}\nwait-for "one"\nassert-no-text "half"')
+
+
+@pytest.mark.parametrize("rest", ['; cat\nwait-for "half"', "\nassert-exit 0"])
+def test_an_update_that_never_ends_is_shown_after_all(desk, monkeypatch, rest):
+    monkeypatch.setattr("soakd.scenario.loop.MID_UPDATE_MS_MAX", 50)
+    desk.passes(r"spawn printf '\033[?2026hhalf'" + f'{rest}\nassert-text "half"')
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_program_that_is_computing_is_not_idle(desk, monkeypatch):
     monkeypatch.setattr("soakd.scenario.timeline.BUSY_MS_MAX", 60_000)

@@ -141,6 +141,6 @@ def test_pytest_collects_updates_and_diffs_scenarios_also_under_xdist(desk):
 def test_the_plugin_and_the_options_import_nothing_heavy():
     code = (
         "import sys, soakd.scenario.pytest_plugin, soakd.scenario.options, soakd.scenario.results;"
-        "print(*{'numpy', 'PIL', 'pyghostty', 'anyio'} & set(sys.modules))"
+        "print(*{'numpy', 'PIL', '_cffi_backend', 'anyio'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

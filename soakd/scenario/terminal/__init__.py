@@ -1,4 +1,4 @@
-"""The adapter around Ghostty's terminal emulator. Nothing else imports pyghostty."""
+"""The adapter around Ghostty's terminal emulator. Nothing else touches pyghostty."""
 
 from soakd.scenario.terminal.emulator import Terminal
 from soakd.scenario.terminal.native import TerminalError

@@ -7,7 +7,7 @@ from typing import Any
 from soakd.scenario.directives import Keystroke
 from soakd.scenario.screen import CELL_HEIGHT, CELL_WIDTH, Cursor, Screen
 from soakd.scenario.terminal import inputs
-from soakd.scenario.terminal.native import TYPES, Emulator, check, ffi, lib, new
+from soakd.scenario.terminal.native import check, ffi, lib, new, owned
 from soakd.scenario.terminal.reader import Reader
 
 FOREGROUND = (229, 229, 229)
@@ -20,25 +20,29 @@ _SYNCHRONIZED_OUTPUT = 2026
 class Terminal:
     def __init__(self, columns: int, rows: int) -> None:
         self.on_reply: Callable[[bytes], None] = lambda _reply: None
+        # A program is drawing under synchronized output, and the screen is as it was before that.
+        self.is_mid_update = False
+        self.updates_begun = 0
+        self._errors: list[BaseException] = []
         self._resources = ExitStack()
-        self._emulator = self._resources.enter_context(
-            Emulator(columns, rows, SCROLLBACK_LINES, FOREGROUND, BACKGROUND)
-        )
-        self._handle = self._emulator._t[0]
+        terminal = owned("GhosttyTerminal", "terminal", columns, rows)
+        self._handle = self._resources.enter_context(terminal)[0]
         self._reader = Reader(self._handle, self._resources)
-        self._emulator.on_reply(lambda reply: self.on_reply(reply))
         # The library keeps only pointers, so the callbacks must stay alive here.
-        self._callbacks = {
-            lib.GHOSTTY_TERMINAL_OPT_SIZE: ffi.callback(
-                TYPES["GhosttyTerminalSizeFn"], self._tell_size
-            ),
-            lib.GHOSTTY_TERMINAL_OPT_COLOR_SCHEME: ffi.callback(
-                TYPES["GhosttyTerminalColorSchemeFn"], _tell_scheme
-            ),
+        self._settings = {
+            "WRITE_PTY": self._callback("WritePty", self._reply),
+            "RENDER_HOLD": self._callback("RenderHold", self._hold),
+            "SIZE": self._callback("Size", self._tell_size),
+            "COLOR_SCHEME": self._callback("ColorScheme", _tell_scheme),
+            "SCROLLBACK_MAX_LINES": new("size_t", SCROLLBACK_LINES),
+            "COLOR_FOREGROUND": new("GhosttyColorRgb", FOREGROUND),
+            "COLOR_BACKGROUND": new("GhosttyColorRgb", BACKGROUND),
+            # A program's images and own glyphs are not drawn, so it must not be told that they are.
+            "KITTY_IMAGE_STORAGE_LIMIT": new("uint64_t", 0),
+            "GLYPH_PROTOCOL": new("bool", False),
         }
-        # Images are not drawn, so a program that asks must not be told that they are.
-        no_images = {lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT: new("uint64_t", 0)}
-        for option, value in (self._callbacks | no_images).items():
+        for name, value in self._settings.items():
+            option = getattr(lib, f"GHOSTTY_TERMINAL_OPT_{name}")
             check(lib.ghostty_terminal_set(self._handle, option, value))
         self.resize(columns, rows)
 
@@ -46,21 +50,26 @@ class Terminal:
         self._resources.close()
 
     def feed(self, data: bytes) -> None:
-        self._emulator.feed(data)
+        lib.ghostty_terminal_vt_write(self._handle, data, len(data))
+        self._raise_callback_error()
 
     def resize(self, columns: int, rows: int) -> None:
         self.columns, self.rows = columns, rows
-        self._emulator.resize(columns, rows, CELL_WIDTH, CELL_HEIGHT)
+        check(lib.ghostty_terminal_resize(self._handle, columns, rows, CELL_WIDTH, CELL_HEIGHT))
+        self._raise_callback_error()
 
     def screen(self) -> Screen:
-        return self._reader.screen()
+        return self._shown().screen()
 
     def cursor(self) -> Cursor:
-        return self._reader.cursor()
+        return self._shown().cursor()
 
-    def is_mid_update(self) -> bool:
-        """The program has asked that nothing be shown until it finishes drawing."""
-        return bool(self._emulator.mode(_SYNCHRONIZED_OUTPUT))
+    def end_update(self) -> None:
+        """Shows what has been drawn so far. The library has no clock, and would wait for ever."""
+        if self.is_mid_update:
+            mode = new("GhosttyTerminalModeConfig", (_SYNCHRONIZED_OUTPUT, False))
+            check(lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_MODE, mode))
+            self.is_mid_update = False
 
     def encode_key(self, stroke: Keystroke) -> bytes:
         return inputs.encode_key(self._handle, stroke)
@@ -68,6 +77,34 @@ class Terminal:
     def encode_click(self, row: int, column: int, button: str) -> bytes:
         """Nothing, if the program has not asked for the mouse."""
         return inputs.encode_click(self._handle, (self.columns, self.rows), row, column, button)
+
+    def _shown(self) -> Reader:
+        if not self.is_mid_update:
+            self._reader.update()
+        return self._reader
+
+    def _callback(self, kind: str, function: Callable[..., object]) -> Any:
+        """An exception cannot pass through C, so it is kept until the call returns."""
+
+        def keep(_type: object, error: BaseException, _traceback: object) -> None:
+            self._errors.append(error)
+
+        return ffi.callback(f"GhosttyTerminal{kind}Fn", function, onerror=keep)
+
+    def _raise_callback_error(self) -> None:
+        errors, self._errors = self._errors, []
+        if errors:
+            raise errors[0]
+
+    def _reply(self, _terminal: Any, _user: Any, data: Any, length: int) -> None:
+        self.on_reply(bytes(ffi.buffer(data, length)))
+
+    def _hold(self, _terminal: Any, _user: Any, is_held: bool) -> None:
+        self.is_mid_update = is_held
+        if is_held:
+            # The same write may go on into the next frame, so the finished one is taken now.
+            self._reader.update()
+            self.updates_begun += 1
 
     def _tell_size(self, _terminal: Any, _user: Any, size: Any) -> bool:
         size.rows, size.columns = self.rows, self.columns

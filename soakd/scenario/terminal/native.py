@@ -4,29 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from soakd.core.errors import missing_extra
+from soakd.scenario.terminal import binding
 
-try:
-    import pyghostty  # type: ignore[import-untyped]
-except ModuleNotFoundError:
-    raise missing_extra("terminal") from None
-
-ffi: Any = pyghostty.ffi
-lib: Any = pyghostty.lib
-Emulator: Any = pyghostty.Terminal
-
-# cffi spends 4 ms on each type that it is given as text, so all are parsed in one signature.
-_POINTEES = (
-    *("bool", "size_t", "uint32_t", "uint64_t", "GhosttyOptionAsAlt"),
-    *("GhosttyKeyEncoder", "GhosttyKeyEvent", "GhosttyMouseEncoder", "GhosttyMouseEvent"),
-    *("GhosttyMouseEncoderSize", "GhosttyRenderState", "GhosttyRenderStateColors"),
-    *("GhosttyRenderStateCursor", "GhosttyRenderStateRowCells", "GhosttyRenderStateRowIterator"),
-    *("GhosttyCellsView", "GhosttyRow", "GhosttyStyle", "GhosttyStyleColor"),
-    *("GhosttyTerminalSizeFn", "GhosttyTerminalColorSchemeFn"),
-)
-_signature = ffi.typeof(f"void(*)({', '.join(name + '*' for name in _POINTEES)})")
-POINTERS: dict[str, Any] = dict(zip(_POINTEES, _signature.args, strict=True))
-TYPES: dict[str, Any] = {name: pointer.item for name, pointer in POINTERS.items()}
+ffi, lib = binding.load()
 
 
 class TerminalError(Exception):
@@ -39,19 +19,19 @@ def check(result: int) -> None:
 
 
 def new(type_name: str, value: object = None) -> Any:
-    return ffi.new(POINTERS[type_name], value)
+    return ffi.new(f"{type_name}*", value)
 
 
 def sized(type_name: str) -> Any:
     """A new struct of the kind whose first field is its own size."""
-    return new(type_name, {"size": ffi.sizeof(TYPES[type_name])})
+    return new(type_name, {"size": ffi.sizeof(type_name)})
 
 
 @contextmanager
-def owned(type_name: str, prefix: str) -> Iterator[Any]:
+def owned(type_name: str, prefix: str, *arguments: object) -> Iterator[Any]:
     """A pointer to a new handle, which is freed at the end."""
     pointer = new(type_name)
-    check(getattr(lib, f"ghostty_{prefix}_new")(ffi.NULL, pointer))
+    check(getattr(lib, f"ghostty_{prefix}_new")(ffi.NULL, pointer, *arguments))
     try:
         yield pointer
     finally:

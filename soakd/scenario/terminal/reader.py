@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soakd.scenario import screen as s
-from soakd.scenario.terminal.native import POINTERS, TYPES, check, ffi, lib, new, owned, sized
+from soakd.scenario.terminal.native import check, ffi, lib, new, owned, sized
 
 # Lowest bit and width of a packed cell's fields, as `ghostty_type_json` describes them.
 CELL_FIELDS = {"content_tag": (0, 2), "content": (2, 24), "style_id": (26, 16), "wide": (42, 2)}
@@ -27,7 +27,7 @@ _COLOUR = np.dtype(
     {
         "names": ["tag", "value"],
         "formats": ["u4", "<u4"],
-        "offsets": [0, ffi.offsetof(TYPES["GhosttyStyleColor"], "value")],
+        "offsets": [0, ffi.offsetof("GhosttyStyleColor", "value")],
     }
 )
 _STYLE_FIELDS = {
@@ -40,8 +40,8 @@ _STYLE = np.dtype(
     {
         "names": list(_STYLE_FIELDS),
         "formats": list(_STYLE_FIELDS.values()),
-        "offsets": [ffi.offsetof(TYPES["GhosttyStyle"], name) for name in _STYLE_FIELDS],
-        "itemsize": ffi.sizeof(TYPES["GhosttyStyle"]),
+        "offsets": [ffi.offsetof("GhosttyStyle", name) for name in _STYLE_FIELDS],
+        "itemsize": ffi.sizeof("GhosttyStyle"),
     }
 )
 
@@ -76,8 +76,11 @@ class Reader:
             owned("GhosttyRenderStateRowCells", "render_state_row_cells")
         )
 
-    def cursor(self) -> s.Cursor:
+    def update(self) -> None:
+        """What is read afterwards is the terminal as it is now."""
         check(lib.ghostty_render_state_update(self._state, self._terminal))
+
+    def cursor(self) -> s.Cursor:
         cursor = self._get(lib.GHOSTTY_RENDER_STATE_DATA_CURSOR, sized("GhosttyRenderStateCursor"))
         if not cursor.viewport_has_value:
             return s.Cursor(0, 0, "block", is_blinking=False, is_visible=False)
@@ -125,6 +128,7 @@ class Reader:
             _resolve(styles["underline_color"], palette, ink)[style_of_cell],
             self._read_clusters(has_cluster),
             is_wrapped,
+            (wide[:, -1] == lib.GHOSTTY_CELL_WIDE_SPACER_HEAD).tolist(),
             cursor,
             _packed(colours.cursor if colours.cursor_has_value else colours.foreground),
             _packed(colours.background),
@@ -149,7 +153,7 @@ class Reader:
                 key = lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS
                 check(lib.ghostty_render_state_row_get(row, key, cells))
                 for column in columns:
-                    select(cells[0], column)
+                    check(select(cells[0], column))
                     yield number, column
 
     def _read_cells(self) -> tuple[NDArray[np.uint64], list[bool]]:
@@ -171,7 +175,7 @@ class Reader:
         starts_run[:, 1:] &= ids[:, 1:] != ids[:, :-1]
         styles = np.zeros(1 + np.count_nonzero(starts_run), _STYLE)
         styles["size"] = _STYLE.itemsize
-        first = ffi.cast(POINTERS["GhosttyStyle"], styles.ctypes.data)
+        first = ffi.cast("GhosttyStyle*", styles.ctypes.data)
         get, cells = lib.ghostty_render_state_row_cells_get, self._cells[0]
         key = lib.GHOSTTY_RENDER_STATE_ROW_CELLS_DATA_STYLE
         for index, _ in enumerate(self._visit(starts_run), start=1):
