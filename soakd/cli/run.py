@@ -2,13 +2,14 @@
 
 import os
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from soakd.cli.flags import flags_from
-from soakd.cli.progress import show_progress
+from soakd.cli.progress import Lines, show_progress
 from soakd.report.aside import draw_report
 from soakd.soak.options import RunOptions
 
@@ -30,6 +31,16 @@ def _ending(summary: "Summary", directory: str) -> str:
     return f"{summary.status} ({summary.stop_reason})"
 
 
+def _print_result(text: bytes) -> None:
+    """The exit code tells what became of the work, whether or not anybody reads this."""
+    try:
+        print(text.decode(), flush=True)
+    except OSError as error:
+        Lines().notice(f"soakd: cannot write the result to stdout: {error.strerror}")
+        # Python would flush the text again as it exits, and change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _clean_up(options: RunOptions) -> int:
     import anyio
 
@@ -37,7 +48,7 @@ def _clean_up(options: RunOptions) -> int:
     from soakd.soak.live.cleanup import clean_up
 
     removed = anyio.run(clean_up, options, SheetsSettings.from_environment(os.environ))
-    print(msgspec.json.encode({"status": "cleaned", "tabsRemoved": removed}).decode())
+    _print_result(msgspec.json.encode({"status": "cleaned", "tabsRemoved": removed}))
     return 0
 
 
@@ -52,7 +63,8 @@ def command(options: RunOptions) -> int:
     if options.cleanup_only:
         return _clean_up(options)
     options.output_dir = options.output_dir or default_directory()
-    with show_progress() as progress:
+    # What a python: target prints must not spoil the summary.
+    with show_progress() as progress, redirect_stdout(sys.stderr):
         summary = run_soak(options, os.environ, progress)
         # The run has said why, and a report could not be written either.
         is_writable = summary.stop_reason != "artifact-write-failed"
@@ -61,8 +73,7 @@ def command(options: RunOptions) -> int:
                 progress.notice(f"soakd: never fired: {', '.join(summary.faults_never_fired)}")
             directory = options.output_dir
             progress.notice(f"soakd: the run in {directory} {_ending(summary, directory)}")
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
-    sys.stdout.flush()
+    _print_result(msgspec.json.format(msgspec.json.encode(summary)))
     if is_writable and not options.no_report:
         draw_report(options.output_dir, summary.status)
     return summary.exit_code

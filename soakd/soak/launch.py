@@ -1,6 +1,5 @@
 """From options to a summary: decides what kind of run this is, and refuses what cannot be one."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -14,6 +13,7 @@ from soakd.core.clock import timestamp
 from soakd.core.errors import Refusal
 from soakd.core.eventlog import EventLog
 from soakd.core.files import UnsyncedDisk
+from soakd.core.options import flag_of
 from soakd.core.progress import Progress
 from soakd.core.stopping import stop_on_signals
 from soakd.core.streams import unique_bits
@@ -21,6 +21,7 @@ from soakd.core.virtual import EPOCH_START_SECONDS, run_virtual
 from soakd.sheets import SheetsSettings
 from soakd.soak.artifacts import STATE, RunDirectory, Unprovable
 from soakd.soak.history import History, read_history, read_state
+from soakd.soak.live.cleanup import fingerprint
 from soakd.soak.options import DEFAULTS, SEED, RunOptions, split_list
 from soakd.soak.proof import check_database
 from soakd.soak.records import FORMAT_VERSION, Params, State, Totals
@@ -120,10 +121,6 @@ def _sheets(is_simulated: bool, environment: Mapping[str, str]) -> SheetsSetting
     return None if is_simulated else SheetsSettings.from_environment(environment)
 
 
-def _fingerprint(sheets: SheetsSettings | None) -> str | None:
-    return hashlib.sha256(sheets.spreadsheet_id.encode()).hexdigest() if sheets else None
-
-
 def _endpoint(sheets: SheetsSettings | None) -> Any:
     return sheets and ("google" if sheets.is_google else "other")
 
@@ -176,7 +173,7 @@ def _new_state(options: RunOptions, sheets: SheetsSettings | None) -> State:
         table_rows={},
         resumes=0,
         endpoint=_endpoint(sheets),
-        spreadsheet=_fingerprint(sheets),
+        spreadsheet=fingerprint(sheets),
     )
     # Through the schema, so that a caller's 6 is the 6.0 that a resume will read back.
     return msgspec.convert(msgspec.to_builtins(state), State)
@@ -212,7 +209,7 @@ def _refuse_contradictions(
         if value != (stored := getattr(state.params, name)):
             shown = ",".join(stored) if isinstance(stored, list) else stored
             hint = "; --extend-hours adds time" if name in ("cycles", "duration_hours") else ""
-            flag = "--" + name.replace("_", "-")
+            flag = flag_of(name)
             raise Unprovable("option-conflict", f"the run's {flag} is {shown or 'not set'}{hint}")
     kind = state.params.target
     if options.target is None and kind != "builtin":
@@ -222,5 +219,5 @@ def _refuse_contradictions(
     if (options.simulate and state.mode != "simulated") or bool(sheets) != (state.mode == "live"):
         message = f"the run is {state.mode}, which --simulate or the sync variables contradict"
         raise Unprovable("mode-conflict", message)
-    if (_fingerprint(sheets), _endpoint(sheets)) != (state.spreadsheet, state.endpoint):
+    if (fingerprint(sheets), _endpoint(sheets)) != (state.spreadsheet, state.endpoint):
         raise Unprovable("spreadsheet-conflict", "the run used another spreadsheet or endpoint")

@@ -64,6 +64,11 @@ async def start_afresh(run: Run) -> History | None:
     await _check_target(run)
     run.state.params = replace(run.state.params, lacks=sorted(runtime.declared("lacks", ())))
     await _begin(run)
+    # After the state, which alone can show a clean-up that the claim is this run's.
+    needs_claim = run.state.params.target != "builtin"
+    if live and needs_claim and (reason := await live.claim(run.state, close)):
+        await _fail_at_start(run, reason)
+        return None
     planner = new_planner(run.state)
     runtime.use_model(new_model(planner.tables))
     return History(run.state, planner)

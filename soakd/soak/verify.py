@@ -6,18 +6,22 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
+from soakd.core.errors import Refusal
 from soakd.core.eventlog import collect
 from soakd.core.files import open_regular
 from soakd.soak import artifacts
 from soakd.soak.artifacts import CYCLES, SUMMARY, RunDirectory, Unprovable
 from soakd.soak.digest import CycleDigest, final_digest
 from soakd.soak.drift.watch import describe
-from soakd.soak.history import new_planner, read_history, read_state
+from soakd.soak.history import History, new_planner, read_history, read_state
 from soakd.soak.judge import new_model, right_answer
 from soakd.soak.operations import SCAN
 from soakd.soak.plan import PROBE_EVERY_CYCLES, REOPEN_EVERY_CYCLES, scans
+from soakd.soak.proof import prove
 from soakd.soak.records import CycleRecord, State
+from soakd.soak.stored_rows import stored_rows
 from soakd.soak.summary import BUDGETS_REACHED, Ending, Summary, summarize
+from soakd.soak.targets.loading import load_target
 
 # The shapes of the workload's ids and probe values, and of any address.
 LEAK = re.compile(
@@ -55,7 +59,10 @@ def read_summary(directory: RunDirectory) -> Summary:
         raise Unprovable(error.code, message) from None
 
 
-def verify(directory: RunDirectory, summary: Summary) -> Iterator[Criterion]:
+def verify(
+    directory: RunDirectory, summary: Summary, target: str | None = None
+) -> Iterator[Criterion]:
+    """`target` is the run's --target, without which an outside store's rows cannot be read."""
     operations = summary.operations
     passed = summary.status == "passed" and summary.exit_code == 0
     yield _judged("status", passed, f"{summary.status}, exit code {summary.exit_code}")
@@ -80,10 +87,13 @@ def verify(directory: RunDirectory, summary: Summary) -> Iterator[Criterion]:
         yield Criterion(feature, "not run", "the target declares that it lacks this")
     try:
         state = read_state(directory)
-        yield _history(directory, state, summary)
+        history = read_history(directory, state)
+        yield _history(directory, history, summary)
         yield _determinism(directory, state, summary)
     except Unprovable as error:
         yield Criterion("history", "failed", str(error))
+    else:
+        yield _rows(directory, history, target)
 
 
 def _budget_was_reached(summary: Summary) -> bool:
@@ -137,8 +147,21 @@ def _live_checks(summary: Summary) -> Iterator[Criterion]:
     )
 
 
-def _history(directory: RunDirectory, state: State, summary: Summary) -> Criterion:
-    history = read_history(directory, state)
+def _rows(directory: RunDirectory, history: History, target: str | None) -> Criterion:
+    kind = history.state.params.target
+    if target is None and kind != "builtin":
+        return Criterion("rows", "not run", f"give the run's --target {kind}:... to read them")
+    try:
+        rows = prove(history, stored_rows(directory, history.state, load_target(target or kind)))
+    except Refusal as error:
+        return Criterion("rows", "failed", str(error))
+    return Criterion(
+        "rows", "ok", f"the store holds the seed's {sum(map(len, rows.values()))} rows"
+    )
+
+
+def _history(directory: RunDirectory, history: History, summary: Summary) -> Criterion:
+    state = history.state
     if history.boundary != "between-cycles":
         return Criterion("history", "failed", "a cycle was left unfinished")
     signal_number = summary.exit_code - 128

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import resource
+import shlex
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from soakd.cli.main import execute
-from tests.soak.support import intercepting, interrupt
+from tests.soak.support import fast_builtin, intercepting, interrupt
 
 ROOT = Path(__file__).parents[2]
 
@@ -51,6 +52,25 @@ def test_a_running_directory_is_locked_until_a_signal_ends_the_run(tmp_path, cap
     if number != signal.SIGKILL:
         assert (process.returncode, json.loads(output)["status"]) == (128 + number, "interrupted")
     assert execute(["run", "--output-dir", str(tmp_path), "--resume", "--no-report"]) == 0
+
+
+@pytest.mark.parametrize("redirection", ["| true", ">&-", "1< /dev/null"])
+def test_a_passed_run_exits_0_though_nobody_can_read_its_summary(tmp_path, redirection):
+    line = f"set -o pipefail; {shlex.join(command(tmp_path, '--cycles', '1'))} {redirection}"
+    done = subprocess.run(["bash", "-c", line], capture_output=True, text=True)
+    assert (done.returncode, "Error" in done.stderr) == (0, False)
+
+
+def chatty_factory(setup):
+    print("connecting")
+    return fast_builtin()(setup)
+
+
+def test_what_a_target_prints_stays_out_of_the_summary(tmp_path, capsys):
+    arguments = command(tmp_path, "--cycles", "1")[3:]
+    assert execute([*arguments, "--target", f"python:{__name__}:chatty_factory"]) == 0
+    output, errors = capsys.readouterr()
+    assert (json.loads(output)["status"], "connecting" in errors) == ("passed", True)
 
 
 async def interrupted_factory(_):

@@ -7,8 +7,17 @@ import pytest
 
 from soakd.cli.main import execute
 from soakd.soak.artifacts import LOG
-from tests.soak.support import SMALL, criteria, soak
-from tests.soak.test_tampering import CYCLES, OPERATIONS, change, remove, reorder, rewrite
+from tests.soak.support import SMALL, criteria, soak, sql
+from tests.soak.test_tampering import (
+    COPY_ROW,
+    CYCLES,
+    OPERATIONS,
+    change,
+    remove,
+    reorder,
+    rewrite,
+    run_sql,
+)
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +47,11 @@ def claim(**fields):
         (rewrite("collected-log.txt", lambda data: data + b"a raw message\n"), "artifacts"),
         (reorder(OPERATIONS, lambda rows: rows[1:]), "history"),
         (change(CYCLES, 1, tablesTouched=[]), "history"),
+        (run_sql("DELETE FROM soak_tasks WHERE id = 'main0000002'"), "rows"),
+        (run_sql("UPDATE soak_tasks SET title = '!' WHERE id = 'main0000002'"), "rows"),
+        (run_sql(COPY_ROW.format("zz")), "rows"),
+        (run_sql("DROP TABLE soak_tasks"), "rows"),
+        (rewrite("soak.sqlite", lambda _: b"x" * 5000), "rows"),
     ],
 )
 def test_a_doctored_directory_is_rejected(passed, tmp_path, capsys, tamper, criterion):
@@ -51,6 +65,23 @@ def test_a_doctored_directory_is_rejected(passed, tmp_path, capsys, tamper, crit
 def test_a_passed_run_is_accepted(passed, capsys):
     assert execute(["verify", str(passed)]) == 0
     assert "duration 0:10:00" in capsys.readouterr().out
+
+
+def test_reading_the_rows_changes_no_byte(passed):
+    before = {file: file.read_bytes() for file in passed.iterdir()}
+    assert criteria(passed)["rows"] == "ok"
+    assert {file: file.read_bytes() for file in passed.iterdir()} == before
+
+
+def test_an_outside_store_s_rows_are_read_when_its_target_is_given(tmp_path, capsys):
+    target = "python:tests.targets.own:open_own"
+    soak(tmp_path, cycles=1, target=target, hooks={"virtual": False}, **SMALL)
+    arguments = ["verify", str(tmp_path), "--target", target]
+    assert (criteria(tmp_path)["rows"], execute(arguments)) == ("not run", 0)
+    assert execute([*arguments[:3], "builtin"]) == 2
+    sql(tmp_path, "DELETE FROM soak_tasks")
+    assert execute(arguments) == 1
+    assert "row-missing" in capsys.readouterr().out
 
 
 def test_a_directory_without_a_verdict_is_refused(tmp_path, capsys):

@@ -8,18 +8,19 @@ from pathlib import Path
 from soakd.core.clock import Deadline
 from soakd.core.errors import Refusal
 from soakd.core.progress import Progress
+from soakd.core.words import counted
 from soakd.soak.artifacts import RESOURCES, SUMMARY, RunDirectory, Unprovable
 from soakd.soak.drift.watch import describe
 from soakd.soak.explain.failures import first_failure
 from soakd.soak.explain.options import ExplainOptions
 from soakd.soak.explain.reduction import CONFIRMATIONS, Reduced, Reduction
 from soakd.soak.explain.steps import Step, planned_steps
-from soakd.soak.explain.text import counted, meaning, outcome_lines, step_lines, table_lines
+from soakd.soak.explain.text import meaning, outcome_lines, step_lines, table_lines
 from soakd.soak.explain.trial import Bench
 from soakd.soak.history import read_state
 from soakd.soak.records import State
 from soakd.soak.summary import Ending, FirstFailure, Summary, summarize
-from soakd.soak.targets.loading import load_target, target_kind
+from soakd.soak.targets.loading import load_target, require_kind
 from soakd.soak.wiring import Hooks
 
 CUT_SHORT = " (the reduction was cut short, and less may do)"
@@ -28,6 +29,8 @@ SHEET_STEPS = ("probe", "convergence", "pacing", "people")
 CIRCUMSTANCES = {
     "deadline_expired": "The target did not open within the time budget.",
     "sheets-unavailable": "The spreadsheet was out of reach for longer than --outage-minutes.",
+    "repeated-work-failed": "The target raised or hung in the check for small leaks.",
+    "spreadsheet-in-use": "Another run claimed the spreadsheet first.",
     "artifact-write-failed": "The run could not write in its directory.",
 }
 
@@ -98,11 +101,7 @@ class _Explainer:
     ) -> None:
         self._state, self._first, self._options = state, first, options
         self._progress, self._hooks = progress, hooks
-        kind = state.params.target
-        if options.target is None and kind != "builtin":
-            raise Refusal("target-required", f"give the run's --target {kind}:... again")
-        if target_kind(options.target or kind) != kind:
-            raise Refusal("option-conflict", f"the run's --target is {kind}")
+        require_kind(options.target, state.params.target)
 
     def explain(self) -> Explanation:
         state, is_of_sheet = self._state, self._first.failure.step in SHEET_STEPS

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from soakd.core.clock import Deadline
 from soakd.core.errors import Refusal
 from soakd.sheets import SheetsClient, a1
+from soakd.soak.live.claim import FIELDS, Claim, Contents
 from soakd.soak.live.cleanup import CLEANUP_HINT, tab_titles
 from soakd.soak.live.meter import Meter
 from soakd.soak.live.observer import OVERTIME_SECONDS_MAX, Observer, Phase
@@ -53,6 +53,7 @@ class LiveChecks:
         self._meter = meter
         self._observer = Observer()
         self._projections: dict[str, Projection] = {}
+        self._titles_before: frozenset[str] = frozenset()
         self._outage_allowance_seconds = 0.0
         self._taken = Activity(RequestCounts.zero(), {}, 0.0)
 
@@ -97,13 +98,27 @@ class LiveChecks:
             while phase.is_open():
                 if checks := await phase.attempt(partial(examine, self.client)):
                     require_healthy(checks)
-                    get = partial(self.client.get, fields="sheets.properties.title")
-                    if found := await phase.attempt(get):
-                        _refuse_foreign_tabs(found, state)
+                    if contents := await self._contents(phase):
+                        _refuse_foreign_tabs(contents, state)
+                        self._titles_before = contents.folded_titles
                         return True
                 if refusal := self._observer.refusal:
                     raise Refusal(refusal.code, refusal.message)
         return False
+
+    async def claim(self, state: State, close: Deadline) -> str | None:
+        """Notes an outside target's tabs in the spreadsheet, or gives the reason why it cannot."""
+        tables = [TABLES[name] for name in state.params.tables]
+        claim = Claim.of(state.run_id, self._layout(), tables, self._titles_before)
+        write = partial(self.client.batch_update, {"requests": [claim.request()]})
+        phase = self._patient_phase(PREFLIGHT_SECONDS, close)
+        while phase.is_open():
+            if await phase.attempt(write) is not None:
+                return None
+            # The write may have landed without its reply, or another run's before it.
+            if (contents := await self._contents(phase)) and contents.claim:
+                return None if contents.claim == claim else "spreadsheet-in-use"
+        return "sheets-unavailable"
 
     async def probe(self, edit: Edit, close: Deadline) -> ProbeRecord:
         """Waits an outage out: until it ends, nobody knows whether the edit was made."""
@@ -159,6 +174,10 @@ class LiveChecks:
             round(now.unavailable_seconds - before.unavailable_seconds, 3),
         )
 
+    async def _contents(self, phase: Phase) -> Contents | None:
+        reply = await phase.attempt(partial(self.client.get, fields=FIELDS))
+        return Contents.from_reply(reply) if reply else None
+
     def _layout(self) -> SheetLayout:
         layout: SheetLayout = self.runtime.declared("sheets")
         return layout
@@ -188,9 +207,11 @@ class LiveChecks:
         return total
 
 
-def _refuse_foreign_tabs(spreadsheet: dict[str, Any], state: State) -> None:
-    present = {sheet["properties"]["title"].casefold() for sheet in spreadsheet.get("sheets", ())}
+def _refuse_foreign_tabs(contents: Contents, state: State) -> None:
+    if contents.claim:
+        message = f"the spreadsheet belongs to another run; {CLEANUP_HINT}"
+        raise Refusal("spreadsheet-in-use", message)
     for title in tab_titles(TABLES[name] for name in state.params.tables):
-        if title.casefold() in present:
+        if title.casefold() in contents.folded_titles:
             message = f"the spreadsheet has the tab {title}, from another run; {CLEANUP_HINT}"
             raise Refusal("spreadsheet-in-use", message)

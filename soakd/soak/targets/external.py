@@ -2,8 +2,6 @@
 
 import itertools
 import os
-import re
-import shlex
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -11,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from soakd.core.errors import Refusal, SoakdError
+from soakd.core.errors import SoakdError
+from soakd.core.loading import split_command
 from soakd.sheets import SYNC_VARIABLES
 from soakd.soak.tables import Table
 from soakd.soak.targets.child import REPLY_TIMEOUT_SECONDS, Child
@@ -27,6 +26,7 @@ class _Layout(msgspec.Struct, forbid_unknown_fields=True):
     tombstone_column: str = SheetLayout.tombstone_column
     columns: dict[str, str] = {}
     status_column: str | None = None
+    other_tabs: tuple[str, ...] = ()
 
 
 class _Declaration(msgspec.Struct, forbid_unknown_fields=True):
@@ -169,20 +169,13 @@ class ExternalTarget:
 
 
 def external_factory(command: str, reply_timeout_seconds: float = REPLY_TIMEOUT_SECONDS) -> Factory:
-    """The command is split as a shell would, but no shell runs it."""
-    try:
-        arguments = shlex.split(command)
-    except ValueError as error:
-        raise Refusal("bad-target", f"cannot split the command: {str(error).lower()}") from None
-    if re.match(r"\w+=", arguments[0]):
-        raise Refusal("bad-target", "no shell runs the command: write exec:env NAME=value ...")
-    # The shell leaves a ~ alone after exec: or inside quotes.
-    arguments = [os.path.expanduser(each) if each.startswith("~/") else each for each in arguments]
+    arguments, variables = split_command(command)
 
     async def open_external(setup: Setup) -> ExternalTarget:
         withheld = () if setup.live else SYNC_VARIABLES
         child = Child(reply_timeout_seconds)
-        await child.start(arguments, {k: v for k, v in os.environ.items() if k not in withheld})
+        inherited = {name: value for name, value in os.environ.items() if name not in withheld}
+        await child.start(arguments, inherited | variables)
         try:
             declared = await child.call(
                 "open",

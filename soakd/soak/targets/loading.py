@@ -17,6 +17,14 @@ def target_kind(spec: str) -> str:
     raise Refusal("bad-target", f"the target must be {_FORMS}")
 
 
+def require_kind(spec: str | None, kind: str) -> None:
+    """For a command that is given a run's target again. Artifacts keep only its kind."""
+    if spec is None and kind != "builtin":
+        raise Refusal("target-required", f"give the run's --target {kind}:... again")
+    if target_kind(spec or kind) != kind:
+        raise Refusal("option-conflict", f"the run's --target is {kind}")
+
+
 def load_target(spec: str) -> Factory:
     kind, detail = target_kind(spec), spec.partition(":")[2]
     if kind == "python":

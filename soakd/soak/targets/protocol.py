@@ -106,6 +106,8 @@ class SheetLayout:
     columns: Mapping[str, str] = field(default_factory=dict)
     # Says "deleted" in the tombstones of an Input tab. Without it, those tabs are not compared.
     status_column: str | None = None
+    # More tabs that the target makes, for `--cleanup-only` to remove.
+    other_tabs: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

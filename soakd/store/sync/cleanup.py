@@ -25,17 +25,23 @@ if TYPE_CHECKING:
 
 
 async def remove_tabs(
-    client: "SheetsClient", entity_names: Iterable[str], *, shared: bool, owner: Path | None = None
+    client: "SheetsClient",
+    entity_names: Iterable[str],
+    *,
+    shared: bool,
+    owner: Path | None = None,
+    also: Iterable[str] = (),
 ) -> int:
     """Deletes these entities' tabs, with all that was typed in them, and returns how many.
 
     With `shared` the receipts and the ownership go too, and any database may use the spreadsheet.
     With `owner`, a database file, a spreadsheet that another database has claimed is refused.
+    `also` has the titles of more tabs to delete.
     """
     layout = Layout.from_reply(await client.get(fields=LAYOUT_FIELDS))
     if owner is not None:
         layout.check_owner(await run_blocking(_database_id, owner), [], synced_before=True)
-    names = [tab_name(entity, kind) for entity in entity_names for kind in TAB_KINDS]
+    names = [tab_name(entity, kind) for entity in entity_names for kind in TAB_KINDS] + [*also]
     doomed = {sheet.id for sheet in map(layout.find, names + [RECEIPTS] * shared) if sheet}
     batch: list[Request] = []
     if all(sheet.hidden or sheet.id in doomed for sheet in layout.sheets):
