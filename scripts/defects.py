@@ -23,6 +23,7 @@ from statistics import median_high
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+from soakd.soak.drift.trends import JUDGED_CYCLES_MIN  # noqa: E402
 from tests.defects.drift_defects import DRIFT_CYCLES, DRIFT_DEFECTS  # noqa: E402
 from tests.defects.hunt import explained, hunt, without_defect  # noqa: E402
 from tests.defects.store_defects import STORE_DEFECTS  # noqa: E402
@@ -43,6 +44,7 @@ VARIANTS = {
     "16 actors": [*LOCAL, "--actors", "16"],
     "SQLAlchemy": [*LOCAL, "--target", "sqlalchemy:sqlite://"],
     "SQLAlchemy, one actor": [*LOCAL, *TINY, "--target", "sqlalchemy:sqlite://"],
+    "plain SQLite": [*LOCAL, "--target", "python:examples.stores.plain_sqlite:Database"],
     "Node": [*LOCAL, *NODE],
     "simulated": ["--simulate", "--interval-seconds", "240"],
     "simulated, all faults": ["--simulate", "--faults", "all", "--interval-seconds", "60"],
@@ -103,7 +105,8 @@ def healthy_run(cycles: int, seed: int) -> str:
     if summary.get("leak"):
         result = "drift alarm"
     elif summary.get("status") == "passed" and summary["cycles"] == cycles:
-        result = "passed"
+        is_judged = summary["drift"][0]["result"] == "ok" or cycles < JUDGED_CYCLES_MIN
+        result = "passed" if is_judged else "passed, but memory was not judged"
     else:
         result = "failed otherwise"
     print(f"seed {seed}, {name}: {result}", flush=True)

@@ -48,7 +48,7 @@ RecoveryReason = Literal[
     "between-cycles",
 ]
 DriftName = Literal["memory", "files", "tasks", "database", "cpu"]
-DriftView = Literal["runaway", "between-reopens", "across-reopens"]
+DriftView = Literal["runaway", "between-reopens", "across-reopens", "repeated-work"]
 
 
 class Record(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
@@ -261,7 +261,17 @@ class Leak(Record):
     subject: Word
     view: DriftView
     cycle: Count
+    # In a round, if the view is `repeated-work`.
     growth_per_cycle: float
+
+
+class Repetition(Record):
+    """The same round of work, done over and over after the last cycle."""
+
+    cycle: Count
+    rounds: Count
+    # What never stopped growing, and by how much in a round.
+    growth: dict[Word, float]
 
 
 class DriftCheck(Record):
@@ -382,6 +392,7 @@ class State(Totals, kw_only=True):
     replacement_cleanup: Marker | None = None
     finalization: Marker | None = None
     leak: Marker | None = None
+    repetition: Repetition | None = None
 
     def has_run_all_cycles(self) -> bool:
         return self.cycles_max is not None and self.last_completed_cycle >= self.cycles_max

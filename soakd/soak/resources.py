@@ -10,7 +10,7 @@ import psutil
 
 from soakd.core.clock import cpu_seconds, monotonic_seconds, timestamp
 from soakd.soak.artifacts import DATABASE_FILES
-from soakd.soak.drift.trends import STRETCH_CYCLES, STRETCHES_PER_OPENING
+from soakd.soak.drift.trends import STRETCH_CYCLES
 from soakd.soak.plan import CyclePlan
 from soakd.soak.processes import Usage
 from soakd.soak.records import ResourceRecord, State
@@ -51,6 +51,18 @@ def _yardstick_micros() -> float:
     return round(min(costs) * 1e6, 1)
 
 
+def own_usage() -> dict[str, int]:
+    """The fields of a ResourceRecord that count what this process holds."""
+    process = psutil.Process()
+    return {
+        "heap_blocks": sys.getallocatedblocks(),
+        "heap_bytes": _heap_bytes(),
+        "open_files": process.num_fds(),
+        "tasks": len(asyncio.all_tasks()),
+        "threads": process.num_threads(),
+    }
+
+
 class Sampler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -64,8 +76,8 @@ class Sampler:
 
     def sample(self, state: State, cpu_micros: dict[str, float]) -> ResourceRecord:
         stretch, place = divmod(state.last_completed_cycle, STRETCH_CYCLES)
-        if stretch % STRETCHES_PER_OPENING and place == STRETCH_CYCLES - 1:
-            # After warm-up. Garbage in reference cycles piles up as steadily as a leak.
+        if stretch and place == STRETCH_CYCLES - 1:
+            # Garbage in reference cycles piles up as steadily as a leak.
             gc.collect()
         runtime = self._runtime
         external = runtime.judge.family.usage() if runtime.is_open else Usage()
@@ -77,19 +89,15 @@ class Sampler:
             life=state.resumes,
             uptime_seconds=round(monotonic_seconds() - self._started, 3),
             rss_bytes=self._process.memory_info().rss,
-            heap_blocks=sys.getallocatedblocks(),
-            heap_bytes=_heap_bytes(),
             db_bytes=self._database_bytes(),
             rows=sum(state.table_rows.values()),
             kept_rows=0 if state.mode == "local" else kept_rows,
-            open_files=self._process.num_fds(),
-            tasks=len(asyncio.all_tasks()),
-            threads=self._process.num_threads(),
             external_bytes=external.memory_bytes,
             external_files=external.open_files,
             external_threads=external.threads,
             cpu_micros=cpu_micros,
             yardstick_micros=_yardstick_micros() if cpu_micros else 0.0,
+            **own_usage(),
         )
 
     def _database_bytes(self) -> int:

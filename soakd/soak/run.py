@@ -24,6 +24,7 @@ from soakd.soak.artifacts import (
 )
 from soakd.soak.cycle import Cycle, Surroundings, error_words
 from soakd.soak.digest import final_digest
+from soakd.soak.drift.repetition import is_repetition_due, repeat_work
 from soakd.soak.drift.watch import REASONS, DriftWatch, describe
 from soakd.soak.history import History
 from soakd.soak.judge import OPERATION_TIMEOUT_SECONDS
@@ -130,7 +131,9 @@ class Run:
             self._tasks = tasks
             stop_reason = await self._cycles(history)
             if stop_reason in BUDGETS_REACHED:
+                await self._repeat_work()
                 await self._check_finally(history.last_record)
+                stop_reason = "drift-detected" if self.state.leak else stop_reason
             self.ending.stop_reason = stop_reason
             tasks.cancel_scope.cancel()
 
@@ -218,11 +221,7 @@ class Run:
         sample = None if cpu_micros is None else self._sampler.sample(state, cpu_micros)
         if sample:
             self._drift.observe(sample)
-        for check in self._drift.failed():
-            reason = REASONS[check.name]
-            self.around.progress.notice(f"soakd: {describe(check, state.mode)} ({reason})")
-            # In the state, so that no resume can try again with a fresh heap.
-            state.leak = state.leak or marker(reason)
+        self._mark_leaks()
 
         def write() -> None:
             directory.write_document(STATE, state)
@@ -231,6 +230,32 @@ class Run:
             directory.mark_completed(state)
 
         await run_blocking(write)
+
+    def _mark_leaks(self) -> None:
+        for check in self._drift.failed():
+            reason = REASONS[check.name]
+            self.around.progress.notice(f"soakd: {describe(check, self.state.mode)} ({reason})")
+            # In the state, so that no resume can try again with a fresh heap.
+            self.state.leak = self.state.leak or marker(reason)
+
+    async def _repeat_work(self) -> None:
+        state, notice = self.state, self.around.progress.notice
+        if not is_repetition_due(state):
+            return
+        suspicion = partial(notice, "soakd: something still grows; repeating the work for longer")
+        try:
+            state.repetition = await repeat_work(state, self.around.runtime, suspicion)
+        except Exception as error:
+            notice(f"soakd: repeated work raised {type(error).__name__}: {error}".splitlines()[0])
+            await self._fail_finally("repeated-work-failed")
+            return
+        if state.repetition is None:
+            notice("soakd: the target is too slow to tell whether that growth is a leak")
+            return
+        self._drift.observe_repetition(state.repetition)
+        self._mark_leaks()
+        with anyio.CancelScope(shield=True):
+            await run_blocking(self.around.directory.write_document, STATE, state)
 
     def _show(self, record: CycleRecord) -> None:
         state, operations = self.state, self.state.operations

@@ -10,6 +10,8 @@ from tests.defects.planting import Defect, in_connection, in_manager, in_target
 
 # Long enough for five openings to be compared, which the slowest leaks need.
 DRIFT_CYCLES = 270
+# Six hours at the default interval.
+PREFLIGHT_CYCLES = 72
 
 
 class OpenFile:
@@ -37,6 +39,12 @@ class KeepsAnswers(EntityManager):
         if where:
             self.shared.setdefault("answers", []).append([dict(vars(each)) for each in found])
         return found
+
+
+class KeepsANote(EntityManager):
+    async def count(self, kind, where=None):
+        self.kept.append({"counted": kind.__name__})
+        return await super().count(kind, where)
 
 
 class LeavesFilesOpen(EntityManager):
@@ -68,8 +76,8 @@ class ScansWhatItWrote(EntityManager):
         super()._write(flush, connection)
 
 
-def drift(name, place, plant):
-    return Defect(name, place, plant, DRIFT_CYCLES)
+def drift(name, place, plant, cycles=PREFLIGHT_CYCLES):
+    return Defect(name, place, plant, cycles)
 
 
 def fork(name, kind):
@@ -77,9 +85,11 @@ def fork(name, kind):
 
 
 MEMORY_LEAK = fork("each flush keeps 4 KB", KeepsBuffers)
+SMALL_LEAK = fork("each count keeps one small dict", KeepsANote)
 FILE_LEAK = fork("each transaction leaves a file open", LeavesFilesOpen)
 DRIFT_DEFECTS = [
     MEMORY_LEAK,
+    SMALL_LEAK,
     fork("every change is kept in a history", KeepsHistory),
     fork("answers are cached without bound, until a reopen", KeepsAnswers),
     FILE_LEAK,
@@ -87,6 +97,7 @@ DRIFT_DEFECTS = [
         "each reopen leaves a file open",
         "opening",
         in_target(lambda _, kept: kept.append(OpenFile())),
+        DRIFT_CYCLES,
     ),
     fork("each `find_one` leaves a task", LeavesTasks),
     drift(

@@ -40,7 +40,7 @@ def healthy(cycle):
 
 def judged(cycles, change=lambda cycle, sample: {}, *, target="builtin", mode="local"):
     params = Params(**DEFAULTS, target=target, lacks=[])
-    watch = DriftWatch(SimpleNamespace(params=params, mode=mode))
+    watch = DriftWatch(SimpleNamespace(params=params, mode=mode, repetition=None))
     for cycle in range(1, cycles + 1):
         sample = healthy(cycle)
         watch.observe(ResourceRecord(**sample | change(cycle, sample)))
@@ -72,12 +72,10 @@ def results(checks):
 
 
 def test_a_check_is_not_run_until_the_cycle_that_it_names():
-    short = judged(118)
+    short = judged(68)
     assert results(short) == ["not run"] * 5
-    assert "119 cycles" in describe(short["memory"], "local")
-    assert results(judged(119)) == results(judged(128)) == ["ok"] * 4 + ["not run"]
-    assert "129 cycles" in describe(short["cpu"], "local")
-    assert results(judged(129)) == ["ok"] * 5
+    assert all("69 cycles" in describe(check, "local") for check in short.values())
+    assert results(judged(69)) == ["ok"] * 5
     assert "269 cycles" in describe(judged(268)["memory"], "local")
     assert all(each.views == ["between-reopens", "across-reopens"] for each in judged(269).values())
 
@@ -91,18 +89,20 @@ def test_what_is_not_measured_is_not_run():
     ("field", "amount", "check", "view", "cycle"),
     [
         ("heap_bytes", lambda c: 50 * MB * c, "memory", "runaway", 19),
-        ("heap_bytes", lambda c: 300_000 * (c % 60), "memory", "between-reopens", 119),
+        ("heap_bytes", lambda c: 300_000 * (c % 60), "memory", "between-reopens", 69),
+        ("heap_bytes", lambda c: 300_000 * c, "memory", "between-reopens", 69),
+        ("heap_bytes", lambda c: 300_000 * (c % 60) * (c > 70), "memory", "between-reopens", 179),
         ("heap_bytes", lambda c: 100_000 * c, "memory", "across-reopens", 269),
-        ("heap_blocks", lambda c: 2000 * (c % 60), "memory", "between-reopens", 119),
+        ("heap_blocks", lambda c: 2000 * (c % 60), "memory", "between-reopens", 69),
         ("rss_bytes", lambda c: 300_000 * c, "memory", "across-reopens", 269),
-        ("external_bytes", lambda c: 4 * MB * (c % 60), "memory", "between-reopens", 119),
+        ("external_bytes", lambda c: 4 * MB * (c % 60), "memory", "between-reopens", 69),
         ("open_files", lambda c: 70 * c, "files", "runaway", 9),
         ("open_files", lambda c: 4 * c, "files", "runaway", 59),
         ("open_files", lambda c: c // 60, "files", "across-reopens", 269),
-        ("external_files", lambda c: c % 60, "files", "between-reopens", 119),
-        ("tasks", lambda c: c % 60 // 5, "tasks", "between-reopens", 119),
+        ("external_files", lambda c: c % 60, "files", "between-reopens", 69),
+        ("tasks", lambda c: c % 60 // 5, "tasks", "between-reopens", 69),
         ("threads", lambda c: c // 60, "tasks", "across-reopens", 269),
-        ("external_threads", lambda c: c % 60, "tasks", "between-reopens", 119),
+        ("external_threads", lambda c: c % 60, "tasks", "between-reopens", 69),
         ("db_bytes", lambda c: 50_000 * c, "database", "across-reopens", 269),
     ],
 )
@@ -138,6 +138,11 @@ def test_memory_that_does_not_keep_climbing_is_no_leak(amount):
     assert leaks(judged(600, adding("heap_bytes", amount))) == []
 
 
+def test_a_climb_that_the_reopen_does_not_bear_out_is_not_called_ok_either():
+    warm_up = adding("heap_bytes", lambda cycle: MB * min(cycle, 60))
+    assert [judged(n, warm_up)["memory"].result for n in (72, 119)] == ["not run", "ok"]
+
+
 def test_the_caches_and_log_of_an_outside_target_are_allowed_for():
     def change(cycle, sample):
         return {
@@ -162,7 +167,7 @@ def test_tombstones_count_as_data_in_a_syncing_run():
 
 def test_trends_do_not_reach_from_one_process_to_the_next():
     def change(cycle, sample):
-        return {"life": cycle // 100, "open_files": 15 + cycle // 60}
+        return {"life": cycle // 65, "open_files": 15 + cycle // 60}
 
     assert results(judged(600, change)) == ["not run"] * 5
 
@@ -170,6 +175,15 @@ def test_trends_do_not_reach_from_one_process_to_the_next():
 def test_a_slowdown_that_a_reopen_clears_is_caught():
     checks = judged(300, slowing(lambda cycle: 1 + cycle % 60 / 30))
     assert leaks(checks) == [("cpu", "create", "between-reopens", 129)]
+
+
+@pytest.mark.parametrize(("slowed", "result"), [(3, "failed"), (20, "not run")])
+def test_one_opening_convicts_only_where_other_kinds_vouch_for_the_machine(slowed, result):
+    def change(cycle, _):
+        factors = [1 + cycle % 60 / 30] * slowed + [1] * (20 - slowed)
+        return {"cpu_micros": {f"kind{n}": 100 * factor for n, factor in enumerate(factors)}}
+
+    assert judged(72, change)["cpu"].result == result
 
 
 def test_a_slowdown_that_outruns_the_data_is_caught():
@@ -191,7 +205,8 @@ def test_a_machine_that_slows_in_step_with_the_reopens_is_not_the_store():
     assert leaks(judged(600, change)) == []
 
 
-def test_a_noisy_month_raises_no_alarm():
+@pytest.mark.parametrize("life_cycles", [10_000, 120], ids=["one process", "many first openings"])
+def test_a_noisy_month_raises_no_alarm(life_cycles):
     draw = random.Random(1)
     busy = 1.0
 
@@ -199,8 +214,9 @@ def test_a_noisy_month_raises_no_alarm():
         nonlocal busy
         if draw.random() < 0.05:
             busy = draw.choice((1, 1, 1.5, 2, 3))
-        costs = sample["cpu_micros"].items()
+        costs = [*sample["cpu_micros"].items(), *((f"kind{n}", 100) for n in range(4))]
         return {
+            "life": cycle // life_cycles,
             # The yardstick is left blind to it, as it is to a neighbour that spoils the caches.
             "cpu_micros": {kind: c * busy * draw.lognormvariate(0, 0.5) for kind, c in costs},
             "heap_blocks": sample["heap_blocks"] + draw.randrange(50_000),

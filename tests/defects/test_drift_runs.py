@@ -31,13 +31,15 @@ def test_a_file_leak_stops_the_run_and_no_resume_can_pass_it(tmp_path):
         soak(tmp_path, resume=True)
 
 
-def test_a_memory_leak_is_caught_where_a_healthy_run_passes(tmp_path):
-    healthy = soak(tmp_path / "healthy", cycles=120)
+def test_a_preflight_catches_a_memory_leak_and_passes_a_healthy_store(tmp_path):
+    healthy = soak(tmp_path / "healthy", duration_hours=6)
     if not lines(tmp_path / "healthy" / "resources.jsonl")[0].get("heapBytes"):
         pytest.skip("this libc does not tell how much of the heap is in use")
     assert healthy.status == "passed"
     assert [check.result for check in healthy.drift] == ["ok"] * 4 + ["not run"]
-    assert hunt(MEMORY_LEAK, tmp_path / "leaking") == (119, "memory-leak")
+    assert healthy.drift[0].views == ["between-reopens", "repeated-work"]
+    assert "failed" not in criteria(tmp_path / "healthy").values()
+    assert hunt(MEMORY_LEAK, tmp_path / "leaking") == (69, "memory-leak")
 
 
 GRANDCHILD = """

@@ -13,6 +13,9 @@ from soakd.soak.records import ResourceRecord
 # A kind that ran in fewer of a stretch's cycles has too few samples to judge.
 CYCLES_MIN = 8
 SLOWDOWN_MIN = 2.0
+# Less will do where other kinds, in the same cycles, vouch for the machine.
+SLOWDOWN_BESIDE_OTHERS_MIN = 1.5
+OTHER_KINDS_MIN = 3
 STEP_MIN = 1.15
 # Sorting, and outgrowing a cache, cost somewhat more than in proportion to the rows.
 SLOWDOWN_PER_ROW_MIN = 3.0
@@ -61,19 +64,34 @@ def _growth(stretches: Sequence[Costs], kind: str) -> float:
     return rise / (last.cycle - first.cycle)
 
 
-def slow_until_reopened(opening: Sequence[Costs], fresh: Costs) -> dict[str, float]:
+def slow_until_reopened(
+    opening: Sequence[Costs], fresh: Costs, slowdown_min: float = SLOWDOWN_MIN
+) -> dict[str, float]:
     """Kinds that slowed through an opening, and are quick again on the same data after it."""
     stretches, late = opening[1::2], opening[-1]
     return {
         kind: _growth(stretches, kind)
         for kind in shared_kinds([*stretches, fresh])
         if late.kinds[kind].least_micros
-        >= SLOWDOWN_MIN * _excuse(fresh, late) * fresh.kinds[kind].usual_micros
+        >= slowdown_min * _excuse(fresh, late) * fresh.kinds[kind].usual_micros
         and all(
             after.kinds[kind].usual_micros >= STEP_MIN * before.kinds[kind].usual_micros
             for before, after in pairwise(stretches)
         )
     }
+
+
+def slow_beside_others(opening: Sequence[Costs], fresh: Costs) -> dict[str, float]:
+    """Kinds that slowed until a reopen while others did not, which no busy machine explains."""
+    late = opening[-1]
+    ratios = sorted(
+        late.kinds[kind].usual_micros / fresh.kinds[kind].usual_micros
+        for kind in shared_kinds([late, fresh])
+    )
+    if len(ratios) <= OTHER_KINDS_MIN:
+        return {}
+    others = ratios[OTHER_KINDS_MIN - 1] / _excuse(fresh, late)
+    return slow_until_reopened(opening, fresh, SLOWDOWN_BESIDE_OTHERS_MIN * max(1.0, others))
 
 
 def slow_beyond_data(stretches: Sequence[Costs]) -> dict[str, float]:

@@ -75,11 +75,13 @@ class Limits:
         cycles = levels[-1].cycle - levels[0].cycle
         found = []
         for place, gauge in enumerate(GAUGES):
-            per_row = gauge.per_row * self._row_weight
-            beyond_data = [level.floors[place] - per_row * level.rows for level in levels]
-            if climbs(beyond_data, self._rise_min(gauge, view, cycles)):
+            if climbs(self.beyond_data(gauge, levels), self._rise_min(gauge, view, cycles)):
                 found.append((gauge, (levels[-1].floors[place] - levels[0].floors[place]) / cycles))
         return found
+
+    def beyond_data(self, gauge: Gauge, levels: Sequence[Level]) -> list[float]:
+        place, per_row = GAUGES.index(gauge), gauge.per_row * self._row_weight
+        return [level.floors[place] - per_row * level.rows for level in levels]
 
     def _rise_min(self, gauge: Gauge, view: DriftView, cycles: int) -> float:
         rise = gauge.slack + gauge.per_operation * self._operations

@@ -287,6 +287,18 @@ async def _commit(rig: Rig) -> None:
     expect_rows("afterwards", [*after, task("d")], await stored(rig))
 
 
+@check("a transaction can change and delete a row that it has flushed", "transactions")
+async def _own_row(rig: Rig) -> None:
+    fork = await filled(rig, [task("a")])
+    async with fork.transaction():
+        await fork.insert(task("b"))
+        await fork.flush()
+        expect("what update gave", task("b"), await fork.update("b", title="new"))
+        await fork.flush()
+        expect("what delete gave", task("b", title="new"), await fork.delete("b"))
+    expect_rows("afterwards", [task("a")], await stored(rig))
+
+
 @check("an exception rolls a transaction back, flushes included", "transactions")
 async def _rollback(rig: Rig) -> None:
     before = [task("a"), task("b")]
