@@ -1,18 +1,14 @@
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from soakd.cli.flags import flags_from
-from soakd.core.errors import Refusal
 from soakd.core.options import Options, option
 from soakd.daemon.status import Status, read_status
+from soakd.daemon.watch import watch
 
-WATCH_SECONDS = 1
-START_SECONDS_MAX = 10
 CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 
@@ -27,29 +23,15 @@ class StatusOptions(Options, kw_only=True):
 @flags_from(StatusOptions)
 def command(options: StatusOptions) -> int:
     """Show the progress of a run or a daemon, and whether it is alive."""
-    directory, as_json, watch = Path(options.directory), options.json, options.watch
-    redraws = watch and not as_json and sys.stdout.isatty()
+    directory = Path(options.directory)
+    redraws = options.watch and not options.json and sys.stdout.isatty()
     shown = ""
-    if watch:
-        _wait_for_start(directory)
-    while True:
-        status = read_status(directory)
-        text = msgspec.json.encode(status).decode() if as_json else _text(status)
+    for status in watch(directory) if options.watch else [read_status(directory)]:
+        text = msgspec.json.encode(status).decode() if options.json else _text(status)
         if text != shown:
             print(CLEAR_SCREEN + text if redraws else text, flush=True)
             shown = text
-        if not watch or not (status.alive or status.state == "running"):
-            return 0
-        time.sleep(WATCH_SECONDS)
-
-
-def _wait_for_start(directory: Path) -> None:
-    """The run may have been started in the background a moment ago."""
-    for _ in range(START_SECONDS_MAX // WATCH_SECONDS):
-        with suppress(Refusal):
-            read_status(directory)
-            return
-        time.sleep(WATCH_SECONDS)
+    return 0
 
 
 def _text(status: Status) -> str:

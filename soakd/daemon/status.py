@@ -100,17 +100,21 @@ def read_status(folder: Path) -> Status:
     if daemon := read_record(folder / DAEMON_FILE, DaemonRecord):
         return _daemon_status(folder, daemon)
     name = folder.resolve().name
+    # Before the record: a daemon that ends in between then shows the job's verdict.
+    is_supervised = is_held(folder.resolve().parent)
     if record := read_record(folder / JOB_FILE, JobRecord):
-        job = _job_status(name, folder, folder, record, _is_held(folder.resolve().parent))
+        job = _job_status(name, folder, folder, record, is_supervised)
     elif has_started(folder):
         job = _run_status(name, None, folder, folder)
+    elif is_held(folder):
+        raise Refusal("no-run", f"the process in {folder} is only starting; --watch waits for it")
     else:
         raise Refusal("no-run", f"{folder} holds neither a run nor a daemon's jobs")
     return Status(FORMAT_VERSION, job.kind, job.state, job.alive, job.pid, job.reason, [job])
 
 
 def _daemon_status(folder: Path, daemon: DaemonRecord) -> Status:
-    is_alive = daemon.stop_reason is None and _is_held(folder)
+    is_alive = daemon.stop_reason is None and is_held(folder)
     jobs = {}
     for name, entry in daemon.jobs.items():
         try:
@@ -163,7 +167,7 @@ def _job_status(
 
 def _run_status(name: str, kind: Kind | None, root: Path, folder: Path) -> JobStatus:
     # The lock is asked first: a run that ends in between then shows its verdict.
-    is_alive = _is_held(folder)
+    is_alive = is_held(folder)
     run = read_run(kind, folder)
     has_ended = run.status in ("passed", "failed") and not is_alive
     elapsed_seconds = run.elapsed_seconds
@@ -199,7 +203,7 @@ def _run_status(name: str, kind: Kind | None, root: Path, folder: Path) -> JobSt
     )
 
 
-def _is_held(folder: Path) -> bool:
+def is_held(folder: Path) -> bool:
     try:
         return Directory(folder).is_locked()
     except OSError:

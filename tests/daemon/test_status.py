@@ -1,11 +1,16 @@
 import json
 import os
+import subprocess
+import sys
 import time
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 from soakd.cli.main import execute
 from soakd.core.files import Directory
+from soakd.daemon import watch
 from soakd.daemon.status import read_status
 from tests.daemon.fakes import Host, job
 
@@ -25,6 +30,16 @@ def live_run(tmp_path):
     return tmp_path
 
 
+@pytest.fixture
+def between_looks(monkeypatch):
+    """Steps to take, one in place of each pause of a watch. Other tests' jobs are not seen."""
+    steps = []
+    monkeypatch.setattr(watch, "time", SimpleNamespace(sleep=lambda _: steps.pop(0)()))
+    monkeypatch.setattr(watch, "_STARTERS", (f"run-{os.getpid()}",))
+    return steps
+
+
+@pytest.mark.usefixtures("between_looks")
 def test_a_killed_run_shows_where_it_stopped(live_run, capsys):
     assert execute(["status", str(live_run), "--watch"]) == 0
     assert capsys.readouterr().out.endswith(
@@ -66,3 +81,52 @@ def test_the_page_says_what_happened_and_a_reason_stays_text(tmp_path):
     for text in ("soakd: failed", "failed (&lt;b&gt;)", "blocked", 'href="./a/report.html"'):
         assert text in page
     assert read_status(host.out / "a").state == "failed"
+
+
+def write(folder, name, **content):
+    (folder / name).write_text(json.dumps(content))
+
+
+def test_a_watch_follows_a_starting_run_and_not_the_one_that_it_replaces(tmp_path, between_looks):
+    write(tmp_path, "state.json")
+    write(tmp_path, "summary.json", status="passed")
+    words = [sys.executable, "-ISc", "print(flush=True); open(0).read()", "soakd", *watch._STARTERS]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(words, **pipes) as starter, ExitStack() as lock:
+        starter.stdout.readline()
+
+        def take_over():
+            lock.enter_context(Directory(tmp_path).locked())
+            Directory(tmp_path).remove(["summary.json", "state.json"])
+
+        between_looks += [take_over, *[lambda: None] * 2 * watch.START_SECONDS_MAX]
+        between_looks += [
+            lambda: write(tmp_path, "state.json"),
+            lambda: (write(tmp_path, "summary.json", status="failed"), lock.close()),
+        ]
+        assert [status.state for status in watch.watch(tmp_path)] == ["running", "failed"]
+
+
+def test_a_watch_outlasts_the_moment_in_which_a_run_has_no_files(tmp_path, between_looks):
+    write(tmp_path, "state.json")
+    with ExitStack() as lock:
+        lock.enter_context(Directory(tmp_path).locked())
+        between_looks += [(tmp_path / "state.json").unlink, lambda: write(tmp_path, "state.json")]
+        between_looks += [lock.close]
+        states = [status.state for status in watch.watch(tmp_path)]
+    assert states == ["running", "running", "interrupted"]
+
+
+def test_a_watch_waits_for_a_daemon_that_has_its_lock_and_its_old_record(tmp_path, between_looks):
+    record = {"version": 1, "pid": 1, "jobs": {"a": {"kind": "run"}}}
+    write(tmp_path, "daemon.json", **record, stopReason="signal")
+    with ExitStack() as lock:
+        lock.enter_context(Directory(tmp_path).locked())
+        between_looks += [lambda: write(tmp_path, "daemon.json", **record), lock.close]
+        assert [status.alive for status in watch.watch(tmp_path)] == [True, False]
+
+
+def test_a_watch_gives_up_on_a_directory_in_which_nothing_starts(tmp_path, between_looks):
+    between_looks += [lambda: None] * watch.START_SECONDS_MAX
+    assert execute(["status", str(tmp_path), "--watch"]) == 2
+    assert not between_looks
