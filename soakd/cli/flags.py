@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import os
 import re
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -73,11 +74,20 @@ def flags_from(kind: type[OptionsT]) -> Callable[[Callable[[OptionsT], int]], Co
                 for name, value in vars(values).items()
                 if value is not None and value is not False and value != []
             }
+            if given.get("target", "").startswith("env:"):
+                given["target"] = _from_environment(given["target"].removeprefix("env:"))
             return handler(parse_options(kind, given, flags=True))
 
         return command
 
     return decorate
+
+
+def _from_environment(name: str) -> str:
+    """A target may hold a secret, and every user can read a command line."""
+    if not (target := os.environ.get(name)):
+        raise Refusal("bad-target", "write env:NAME, with the name of a variable that is set")
+    return target
 
 
 def _refuse(argument: str, flags: list[str]) -> NoReturn:

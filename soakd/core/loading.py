@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from soakd.core.errors import Refusal
+from soakd.core.redaction import REDACTED
 
 _ASSIGNMENT = re.compile(r"\w+=")
 
@@ -36,6 +37,9 @@ def split_command(command: str) -> tuple[list[str], dict[str, str]]:
     Those are set without running env, since every user can read a command line. No error repeats
     the command.
     """
+    if REDACTED in command:
+        problem = f"soakd stored this command with {REDACTED} in place of a secret"
+        raise Refusal("bad-target", f"{problem}; give the whole command as the target")
     try:
         words = shlex.split(command)
     except ValueError as error:

@@ -16,8 +16,9 @@ from msgspec import Meta
 from soakd.core.documents import Unreadable, read_text
 from soakd.core.errors import Refusal
 from soakd.core.options import Options, nearest, parse_options
+from soakd.core.redaction import without_secrets
 from soakd.daemon import kinds
-from soakd.daemon.databases import keeps_rows, without_password
+from soakd.daemon.databases import shared_database
 from soakd.daemon.kinds import Kind
 
 CONFIG_BYTES_MAX = 1024 * 1024
@@ -88,10 +89,10 @@ class Job:
 
     @property
     def fingerprint(self) -> str:
-        """A hash, because a target can hold a secret. A new database password changes nothing."""
+        """A hash of what the verdict means. A new password or token changes nothing."""
         values = {k: v for k, v in self.values.items() if k not in _NOT_IN_THE_FINGERPRINT}
-        if "target" in values:
-            values["target"] = without_password(values["target"])[0]
+        if target := values.get("target"):
+            values["target"] = shared_database(target) or without_secrets(target)
         meaning = (self.keys.kind, self.keys.live, self.keys.repeat, values)
         return hashlib.sha256(msgspec.json.encode(meaning, order="sorted")).hexdigest()[:16]
 
@@ -218,7 +219,8 @@ def _check_job(job: Job, folder: Path) -> None:
         raise _bad("budget_hours: the budget of a run job is its duration_hours")
     if "target" in job.values:
         with _at("target: "):
-            kinds.check_target(keys.kind, without_password(job.values["target"])[0])
+            kinds.check_target(keys.kind, job.values["target"])
+            shared_database(job.values["target"])
     for name, patterns in kinds.input_patterns(keys.kind, job.values).items():
         for pattern in patterns:
             if not kinds.matching_files(pattern, folder):
@@ -230,11 +232,11 @@ def _check_databases(config: Config) -> None:
     problem = "a soak needs empty tables, and leaves its rows in this database"
     users: dict[str, str] = {}
     for name, job in config.jobs.items():
-        if not keeps_rows(target := job.values.get("target", "")):
+        if not (database := shared_database(job.values.get("target", ""))):
             continue
         if job.keys.repeat and job.keys.max_runs != 1:
             raise _bad(f"[jobs.{name}] repeat: {problem}, so it cannot run there twice")
-        if (first := users.setdefault(without_password(target)[0], name)) != name:
+        if (first := users.setdefault(database, name)) != name:
             raise _bad(f"[jobs.{name}] target: {problem}, so it cannot share one with {first}")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import anyio
 from msgspec.structs import replace
@@ -16,12 +17,12 @@ from soakd.core.errors import Refusal
 from soakd.core.files import Directory
 from soakd.core.processes import module_command
 from soakd.core.progress import Progress
+from soakd.core.redaction import REDACTED, separate_secrets
 from soakd.core.stopping import Stop
 from soakd.daemon import kinds, records
 from soakd.daemon.config import Config, Job
-from soakd.daemon.databases import without_password
 from soakd.daemon.environment import JobEnvironment, failure_variables, without_sync
-from soakd.daemon.joblog import REDACTED, JobLog
+from soakd.daemon.joblog import JobLog
 from soakd.daemon.process import (
     Launch,
     Launcher,
@@ -41,6 +42,7 @@ RESTART_PAUSE_SECONDS = 1
 LOCK_WAIT_SECONDS = 10
 CLEANUP_ATTEMPTS = 30
 CLEANUP_PAUSE_SECONDS = 60
+TARGET_VARIABLE = "SOAKD_JOB_TARGET"
 
 # Somebody stopped the process. Any other signal is a crash, which may be the bug being hunted.
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
@@ -91,7 +93,8 @@ class Supervisor:
         self._environment = environment
         self._around = around
         self._stop = around.stop
-        self._log = JobLog(self.folder, environment.secrets)
+        _, secrets = separate_secrets(job.values.get("target", ""))
+        self._log = JobLog(self.folder, [*environment.secrets, *secrets, *map(unquote, secrets)])
 
     async def supervise(self) -> Outcome | None:
         """Returns how the job ended, or None if the daemon is stopping."""
@@ -276,14 +279,13 @@ class Supervisor:
 
     def _soakd(self, values: Mapping[str, Any]) -> Launch:
         self._log.forget_errors()
-        password: dict[str, str] = {}
-        if "target" in values:
-            target, password = without_password(values["target"])
-            values = {**values, "target": target}
+        variables = dict(self._environment.variables)
+        if values.get("target", "").startswith(("exec:", "sqlalchemy:")):
+            # Every user can read a command line, and no rule knows every secret by its look.
+            variables[TARGET_VARIABLE] = values["target"]
+            values = {**values, "target": f"env:{TARGET_VARIABLE}"}
         arguments = kinds.command_line(self.job.keys.kind, values, self._around.config.folder)
-        return self._launch(
-            module_command("soakd", *arguments), self._environment.variables | password
-        )
+        return self._launch(module_command("soakd", *arguments), variables)
 
     def _launch(self, command: Sequence[str], variables: Mapping[str, str]) -> Launch:
         return Launch(command, self._around.config.folder, variables, self._log, self.job.niceness)

@@ -6,6 +6,8 @@ import re
 import signal
 import sys
 
+from soakd.core.redaction import redact
+
 OUTPUT_TAIL_BYTES = 8000
 _OWN_FRAME = re.compile(
     rf'  File "(<frozen runpy>|{re.escape(os.path.dirname(__file__))}/(?!demo/))'
@@ -27,9 +29,9 @@ def ending_of(exit_code: int) -> str:
     return f"signal:{names.get(-exit_code, -exit_code)}"
 
 
-def output_tail() -> str:
+def output_tail(secrets: list[str]) -> str:
     """The game's last words. In a worker and below, stdout and stderr are one scratch file."""
     start = max(0, os.fstat(2).st_size - OUTPUT_TAIL_BYTES)
-    text = os.pread(2, OUTPUT_TAIL_BYTES, start).decode(errors="replace")
+    text = redact(os.pread(2, OUTPUT_TAIL_BYTES, start).decode(errors="replace"), secrets)
     lines = [line for line in text.splitlines() if not _OWN_FRAME.match(line)]
     return "\n".join(line for line in lines if not line.startswith("Extension modules: "))

@@ -11,6 +11,7 @@ import tomli_w
 
 from soakd.core.documents import read_text
 from soakd.core.errors import Refusal
+from soakd.core.redaction import without_secrets
 from soakd.play.findings import KINDS, STUCK, Hit
 from soakd.play.labels import Setup, Start
 from soakd.play.options import FRAMES_MAX, SEED_MAX, Limits
@@ -76,7 +77,7 @@ class Replay(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         return layout.expand(parse_spans(self.input))
 
     def encode(self) -> bytes:
-        keys = msgspec.to_builtins(self)
+        keys = msgspec.to_builtins(self) | {"target": without_secrets(self.target)}
         tables = {name: keys.pop(name) for name in ("limits", "course")}
         del keys["input"]
         text = tomli_w.dumps({k: v for k, v in keys.items() if v not in ("", [], None)})

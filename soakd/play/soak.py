@@ -10,6 +10,7 @@ import msgspec
 from soakd.core.errors import Refusal, SoakdError, first_leaf
 from soakd.core.options import as_flags, nearest, parse_options
 from soakd.core.progress import Progress
+from soakd.core.redaction import without_secrets
 from soakd.core.stopping import Stop
 from soakd.play.campaign import Campaign
 from soakd.play.cluster import cluster_crew
@@ -58,7 +59,7 @@ def command_for(options: PlayOptions) -> str:
         for name, value in msgspec.structs.asdict(options).items()
         if name not in _NOT_REPEATED and value != getattr(defaults, name)
     }
-    return shlex.join(["soakd", "play", options.target, *as_flags(given)])
+    return shlex.join(["soakd", "play", without_secrets(options.target), *as_flags(given)])
 
 
 def _plan(options: PlayOptions, setup: Setup, profile: Profile) -> Plan:
@@ -139,7 +140,7 @@ async def soak(options: PlayOptions, progress: Progress, stop: Stop) -> State | 
     if options.card and not os.path.isdir(options.card):
         raise Refusal("bad-option", f"--card: {options.card} is not a folder")
     known = known_signatures(options.known)
-    setup = Setup(options.target, options.switches(), options.limits())
+    setup = Setup(without_secrets(options.target), options.switches(), options.limits())
     async with _crew(options) as crew:
         with stop.interruptible():
             profile = await crew.do(profile_from, setup)

@@ -27,6 +27,7 @@ import psutil
 from soakd.core.clock import wall_seconds
 from soakd.core.errors import Refusal, SoakdError
 from soakd.core.processes import GUARD
+from soakd.core.redaction import separate_secrets
 from soakd.play.journal import FRAME, PLAYED, PULSE, Journal
 from soakd.play.processes import die_with_parent, ending_of, output_tail
 from soakd.play.stage import Stage
@@ -67,9 +68,10 @@ def _ask_for_stacks(game: psutil.Process) -> None:
 
 
 class _Supervisor:
-    def __init__(self, parent: Connection, factory: Callable[[], Any]) -> None:
+    def __init__(self, parent: Connection, target: str) -> None:
         self._parent = parent
-        self._factory = factory
+        self._factory = _load_guarded(target, parent)
+        _, self._secrets = separate_secrets(target)
         self._journal = Journal()
 
     def serve(self, task: Task) -> None:
@@ -167,7 +169,7 @@ class _Supervisor:
             "hang": (None, f"one frame took over {limits.hang_secs:g} s"),
             "memory": ("resident", f"the game used over {limits.memory_mb} MB"),
         }[detector]
-        detail = f"{summary}\n{output_tail()}".strip()
+        detail = f"{summary}\n{output_tail(self._secrets)}".strip()
         if hit := self._journal.post_mortem(detector, location, detail):
             return Death(hit, self._journal.counters[PLAYED])
         if detector == "hang":
@@ -202,7 +204,7 @@ def main() -> None:
     with suppress(EOFError, ConnectionError):
         signal.alarm(IMPORT_SECONDS)
         try:
-            supervisor = _Supervisor(parent, _load_guarded(parent.recv(), parent))
+            supervisor = _Supervisor(parent, parent.recv())
         except SoakdError as error:
             parent.send(error)
             return

@@ -103,6 +103,34 @@ def test_a_finding_fails_its_job_and_on_failure_is_run(tmp_path):
     assert not (tmp_path / "out/live").exists()
 
 
+GAME_THAT_TELLS = """
+import json, os, sys, psutil
+family = [psutil.Process(), *psutil.Process().parents()]
+with open("command-lines", "a") as file:
+    print([process.cmdline() for process in family], file=file)
+for line in sys.stdin:
+    if json.loads(line)["do"] == "step":
+        sys.exit("refused " + os.environ["API_TOKEN"])
+    print(json.dumps({"buttons": ["a"], "digest": 0}), flush=True)
+"""
+
+
+def test_a_secret_in_a_games_command_is_on_no_command_line_and_in_no_file(tmp_path):
+    (tmp_path / "game.py").write_text(GAME_THAT_TELLS)
+    target = f"exec:env API_TOKEN=hunter2hunter2 {sys.executable} {tmp_path / 'game.py'}"
+    text = f'[jobs.a]\nkind = "play"\ntarget = "{target}"\nseeds = 1\njobs = 1\nno_confirm = true'
+    config = write_config(tmp_path, text)
+    with running("serve", config, stderr=subprocess.PIPE) as daemon:
+        assert b"hunter2" not in daemon.communicate()[1]
+    assert "refused [redacted]" in (tmp_path / "out/a/report.html").read_text()
+    assert "soakd.play.supervisor" in (tmp_path / "command-lines").read_text()
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert [path for path in files if b"hunter2" in path.read_bytes()] == [config]
+    (replay,) = (tmp_path / "out/a/replays").glob("*.toml")
+    with running("replay", replay, "--target", target, cwd=tmp_path) as player:
+        assert player.wait() == 1
+
+
 @pytest.mark.parametrize("stall", ["", "def make():"], ids=["importing", "imported"])
 def test_a_game_and_what_its_import_started_die_with_a_killed_daemon(tmp_path, stall):
     (tmp_path / "stuck.py").write_text(

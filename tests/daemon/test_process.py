@@ -91,8 +91,14 @@ def test_the_log_holds_no_url_or_address_whoever_printed_it(tmp_path):
 @given(st.integers(0, 20), st.integers(1, 20))
 def test_a_secret_split_between_reads_is_still_redacted(tmp_path_factory, shift, cut):
     log = JobLog(tmp_path_factory.mktemp("log"), ["top-secret"])
-    data = b"x" * joblog.LINE_BYTES_MAX + b"top-secret" + b"y" * shift
+    data = b"x" * joblog.LINE_LENGTH_MAX + b"top-secret" + b"y" * shift
     log.write(data[:-cut])
     log.write(data[-cut:])
     log.finish_line()
     assert log.path.read_bytes() == data.replace(b"top-secret", b"[redacted]") + b"\n"
+
+
+def test_a_password_that_is_a_common_word_hides_neither_the_error_nor_other_words(tmp_path):
+    log = JobLog(tmp_path, ["soakd", "target"])
+    log.write(b"soakd: no role soakd in targets (bad-target)\n")
+    assert str(log.last_error()) == "no role [redacted] in targets (bad-target)"

@@ -353,25 +353,36 @@ def test_a_live_run_cut_off_before_it_had_a_state_first_removes_its_own_tabs(tmp
     assert host.started()[-1] == "a"
 
 
-@pytest.mark.parametrize(
-    ("url", "bare"),
-    [
-        ("postgres://me:s3%40cret@db:5432/x?a=b", "postgres://me@db:5432/x?a=b"),
-        ("postgresql://me@db/x?password=s3%40cret", "postgresql://me@db/x"),
-        ("postgresql:///x?host=/run&password=s3@cret&a=b", "postgresql:///x?host=/run&a=b"),
-        (" 'postgresql://me:old@db/x?password=s3%40cret'", "postgresql://me@db/x"),
-    ],
-)
-def test_a_database_password_stays_off_the_command_line(tmp_path, url, bare):
-    host = Host(tmp_path, f'{ONE}target = "sqlalchemy:{url}"\n')
+TARGETS_WITH_SECRETS = [
+    "sqlalchemy:postgres://me:SECRET@db:5432/x?a=b",
+    "sqlalchemy:postgresql:///x?host=/run&password=SECRET&a=b",
+    "sqlalchemy: 'postgresql://me@db/x?sslpassword=SECRET'",
+    "exec:env API_TOKEN=SECRET ./store",
+    "exec:./store --password SECRET",
+]
+
+
+@pytest.mark.parametrize("target", [*TARGETS_WITH_SECRETS, "exec:./store -k SECRET"])
+def test_a_target_stays_off_the_command_line(tmp_path, target):
+    host = Host(tmp_path, f'{ONE}target = "{target}"\n')
     assert host.serve() == 0
     (child,) = host.children
-    assert child.flags["target"] == f"sqlalchemy:{bare}"
-    assert child.launch.variables["PGPASSWORD"] == "s3@cret"
+    assert "SECRET" not in str(child.words)
+    assert child.launch.variables[child.flags["target"].removeprefix("env:")] == target
 
 
-def test_a_run_is_resumed_after_its_database_password_has_changed(tmp_path):
-    text = ONE + 'target = "sqlalchemy:postgresql://me:old@db/x"\n'
+@pytest.mark.parametrize("target", TARGETS_WITH_SECRETS)
+def test_a_secret_that_a_job_prints_is_in_no_file(tmp_path, target):
+    host = Host(tmp_path, f'{ONE}target = "{target}"\n')
+    host.serve(a=[job(2, None, said="soakd: SECRET is wrong (target-failed)\n")])
+    assert host.states() == {"a": "refused (target-failed)"}
+    assert "[redacted] is wrong" in (host.out / "a/job.log").read_text()
+    assert not [p for p in host.out.rglob("*") if p.is_file() and b"SECRET" in p.read_bytes()]
+
+
+@pytest.mark.parametrize("target", TARGETS_WITH_SECRETS)
+def test_a_run_is_resumed_after_its_secret_has_changed(tmp_path, target):
+    text = f'{ONE}target = "{target}"\n'
     Host(tmp_path, text).serve(stop_at=9)
-    host = Host(tmp_path, text.replace("old", "new"))
+    host = Host(tmp_path, text.replace("SECRET", "new"))
     assert (host.serve(), host.started()) == (0, ["a+resume"])

@@ -20,7 +20,9 @@ def split_target(target: str) -> tuple[str, str]:
     kind, _, rest = target.partition(":")
     if kind not in _FORMS or (kind != "demo" and not rest.strip()) or "\0" in target:
         hint = nearest(kind, _FORMS.keys() - {kind}) or f"; write {', '.join(_FORMS.values())}"
-        raise Refusal("bad-target", f"{target!r} is not a target{hint}")
+        # The rest may hold a secret.
+        shown = f"{kind}:..." if rest.strip() else target
+        raise Refusal("bad-target", f"{shown!r} is not a target{hint}")
     return kind, rest
 
 

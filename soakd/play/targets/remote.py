@@ -16,6 +16,7 @@ import msgspec
 from soakd.core.errors import Refusal
 from soakd.core.loading import split_command
 from soakd.core.options import nearest
+from soakd.core.redaction import redact, separate_secrets
 from soakd.play.processes import die_with_parent, ending_of, output_tail
 from soakd.play.protocol import ACTIONS, VIEWS, Profile
 from soakd.play.stage import GameFault, tick_error
@@ -33,7 +34,9 @@ class RemoteGame:
     _requests: IO[bytes]
     _replies: IO[bytes]
 
-    def __init__(self) -> None:
+    def __init__(self, target: str = "") -> None:
+        # What the game says as it dies is stored, and may quote its command.
+        _, self._secrets = separate_secrets(target)
         self._view: dict[str, Any] = {}
         self._announced: list[int] = []
         self._replies_due = 0
@@ -85,9 +88,10 @@ class RemoteGame:
 
     def _take(self, view: dict[str, Any]) -> bool | str:
         if "panic" in view:
-            raise GameFault("panic", str(view["panic"]), str(view.get("detail", view["panic"])))
+            said = view["panic"], view.get("detail", view["panic"])
+            raise GameFault("panic", *(redact(str(each), self._secrets) for each in said))
         if view.get("error"):
-            return str(view["error"])
+            return redact(str(view["error"]), self._secrets)
         if "digest" not in view:
             raise Refusal("bad-game", f"a reply of the game has no digest: {str(view)[:100]}")
         self._view = view
@@ -120,7 +124,9 @@ class RemoteGame:
             self._replies_due = 0
             ending = ending_of(self._exit_code())
             raise GameFault(
-                "crash", ending, f"the game ended with {ending}\n{output_tail()}".strip()
+                "crash",
+                ending,
+                f"the game ended with {ending}\n{output_tail(self._secrets)}".strip(),
             )
         try:
             reply = _decode(line)
@@ -139,8 +145,9 @@ class RemoteGame:
 
 
 class CommandGame(RemoteGame):
-    def __init__(self, command: list[str], variables: dict[str, str]) -> None:
-        super().__init__()
+    def __init__(self, text: str) -> None:
+        super().__init__(f"exec:{text}")
+        command, variables = split_command(text)
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, env=os.environ | variables, preexec_fn=die_with_parent
@@ -167,4 +174,4 @@ def load_command(text: str) -> Callable[[], CommandGame]:
     command, variables = split_command(text)
     if not shutil.which(command[0], path=variables.get("PATH")):
         raise Refusal("bad-target", f"there is no program {command[0]!r}, or it is not executable")
-    return partial(CommandGame, command, variables)
+    return partial(CommandGame, text)
