@@ -5,7 +5,9 @@ coloured text at each Enter. Each waits for the screen's last line and saves a P
 compares it with a golden (and, where every pixel is equal, saves the golden's bytes instead of
 encoding them again). CPU is user plus system time of the whole process tree, start-up
 included, and the figure is the median of interleaved rounds. The two draw with different fonts, so
-the PNG sizes are printed too. The last table times one frame inside the process.
+the PNG sizes are printed too. soakd keeps the emulator's parsed declarations in a cache folder;
+"first" is a run that finds it empty, as on a new machine. The last table times one frame
+inside the process.
 
     scripts/bench scenario [--rounds N]
 """
@@ -13,6 +15,7 @@ the PNG sizes are printed too. The last table times one frame inside the process
 import argparse
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -85,6 +88,7 @@ def measure(command, folder):
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     # Both sides run from compiled bytecode, as installed packages do.
     cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / ".bytecode")}
+    cache["XDG_CACHE_HOME"] = str(folder / ".cache")
     done = subprocess.run(
         command, cwd=folder, env=os.environ | cache, capture_output=True, text=True
     )
@@ -104,8 +108,11 @@ def race(count, columns, rows, rounds):
         }
         measure([*commands["soakd"], "--update"], folder)
         measure([sys.executable, "-c", PEER, "0", "0", "0"], folder)
-        samples = {side: [] for side in commands}
+        samples = {side: [] for side in ("first", *commands)}
         for _ in range(rounds):
+            if count == 1:
+                shutil.rmtree(folder / ".cache" / "soakd")
+                samples["first"].append(measure(commands["soakd"], folder))
             for side, command in commands.items():
                 samples[side].append(measure(command, folder))
         print(f"{count} x {CAPTURES} captures at {columns}x{rows}")
@@ -115,6 +122,9 @@ def race(count, columns, rows, rounds):
             with Image.open(folder / png) as picture:
                 size = f"{picture.width}x{picture.height} px"
             print(f"  {side:<9}{cpu[side]:7.2f} s CPU {wall:7.2f} s wall   {size}")
+        if samples["first"]:
+            first, wall = map(statistics.median, zip(*samples["first"], strict=True))
+            print(f"  {'first':<9}{first:7.2f} s CPU {wall:7.2f} s wall")
         print(f"  soakd takes {cpu['soakd'] / cpu['tui-test']:.2f} of tui-test's CPU")
 
 
