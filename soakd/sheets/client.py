@@ -13,7 +13,7 @@ import msgspec
 import orjson
 import tenacity
 
-from soakd.core.clock import Deadline
+from soakd.core.clock import Deadline, monotonic_seconds
 from soakd.core.eventlog import EventLog
 from soakd.core.streams import unique_bits
 from soakd.sheets.errors import SheetsError, error_from_reply
@@ -25,6 +25,8 @@ from soakd.sheets.wire import COMMON_HEADERS, exchange, network_transport
 # Google's backoff, 1 s doubling to 32 s, then outlasts the minute in which a quota ran out.
 READ_ATTEMPTS_MAX = 7
 NEW_TOKENS_REJECTED_MAX = 3
+# Google works on a request for 180 s at most, and the answer still has to travel.
+READ_SECONDS_MAX = 320
 
 _NEVER = Deadline(math.inf)
 _UNFORMATTED = (
@@ -45,6 +47,23 @@ class _Call:
     body: bytes | None
     timeline: TimelineName
     deadline: Deadline
+
+
+class _ReadLimit:
+    """How long a read may take. It grows with the spreadsheet, which is read whole."""
+
+    def __init__(self, least_seconds: float) -> None:
+        self.seconds = self._least_seconds = least_seconds
+
+    def timed_out(self) -> None:
+        self._set(2 * self.seconds)
+
+    def answered(self, after_seconds: float) -> None:
+        # It shrinks slowly, or a small read would take the time from the large one after it.
+        self._set(max(2 * after_seconds, 0.8 * self.seconds))
+
+    def _set(self, seconds: float) -> None:
+        self.seconds = max(self._least_seconds, min(seconds, READ_SECONDS_MAX))
 
 
 class SheetsClient:
@@ -70,6 +89,7 @@ class SheetsClient:
         self._owns_transport = transport is None
         self._transport = transport or network_transport(settings.endpoint)
         self._tokens = Tokens(settings.key, self._transport, settings.read_timeout_ms / 1000)
+        self._read_limit = _ReadLimit(settings.read_timeout_ms / 1000)
         self._new_tokens_rejected = 0
         self._last_complete = b"{}"
         self._base = f"{settings.endpoint}/v4/spreadsheets/{settings.spreadsheet_id}"
@@ -245,17 +265,23 @@ class SheetsClient:
             headers["content-type"] = "application/json"
         if call.is_read:
             self.counts.reads += 1
-            timeout_seconds = self.settings.read_timeout_ms / 1000
+            timeout_seconds = self._read_limit.seconds
         else:
             self.counts.writes += 1
             timeout_seconds = self.settings.write_timeout_ms / 1000
         request = httpx.Request(call.method, call.url, content=call.body, headers=headers)
+        began_seconds = monotonic_seconds()
         try:
-            return await exchange(self._transport, request, min(timeout_seconds, left_seconds))
+            answer = await exchange(self._transport, request, min(timeout_seconds, left_seconds))
         except SheetsError as error:
             if error.code == "sheets-timeout" and left_seconds < timeout_seconds:
                 raise SheetsError("deadline-expired", uncertain=True) from None
+            if error.code == "sheets-timeout" and call.is_read:
+                self._read_limit.timed_out()
             raise
+        if call.is_read and answer[0] == 200:
+            self._read_limit.answered(monotonic_seconds() - began_seconds)
+        return answer
 
 
 def _time_left(deadline: Deadline) -> float:

@@ -30,6 +30,7 @@ CLAIMS = {
     "values": "text, numbers, booleans and dates come back exactly",
     "writes": "rows are inserted and cells are written where asked",
     "pre-images": "a copy in a batch holds the row as it was before the write",
+    "stamp": "a batch can copy the name of the one before it, and leave its own",
     "reply": "the reply to a batch shows the state after it",
     "grid-size": "a read says how large the tab is",
     "tags": "a tag follows its row through an insert and a sort",
@@ -163,8 +164,11 @@ class _Examination:
         typed = next((row for row in rows if row[:1] == scratch.TYPED[:1]), [])
         self._compare("values", typed, scratch.TYPED)
         self._compare("writes", [row[:2] for row in rows], [row[:2] for row in FINAL_ROWS])
-        self._compare("pre-images", receipts.get("values"), [typed, [], scratch.OVERWRITTEN])
-        self._compare("reply", _rows_in(reply, self._scratch.receipts_id), receipts.get("values"))
+        copies: Rows = receipts.get("values", [])
+        self._compare("pre-images", copies[:3], [typed, [], scratch.OVERWRITTEN])
+        stamps = [*copies[3:], rows[0][: len(scratch.HEADER)]]
+        self._compare("stamp", stamps, [scratch.CONTROL, scratch.HEADER, scratch.STAMPED_HEADER])
+        self._compare("reply", _rows_in(reply, self._scratch.receipts_id), copies)
         whole = f"A1:{column_letters(scratch.COLUMNS - 1)}{len(FINAL_ROWS)}"
         self._compare("grid-size", _cells_of(tab), whole)
 

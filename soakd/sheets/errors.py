@@ -10,6 +10,11 @@ _MESSAGES = {
     "deadline-expired": "the deadline passed before Google Sheets answered",
     "sheets-request-start-refused": "too many requests are already waiting for their turn",
     "sheets-unreachable": "cannot reach Google Sheets",
+    "sheets-untrusted": (
+        "the server's TLS certificate is not trusted: check this machine's clock, "
+        "and behind a proxy that inspects traffic set SSL_CERT_FILE to its certificate"
+    ),
+    "sheets-tls-failed": "the TLS handshake with Google Sheets, or with the proxy, failed",
     "sheets-timeout": "Google Sheets did not answer in time",
     "sheets-bad-reply": "the answer from Google Sheets was cut short or is not JSON",
     "sheets-server-error": "Google Sheets reported an error of its own",
@@ -22,6 +27,10 @@ _MESSAGES = {
     "sheets-api-disabled": "the Google Sheets API is not enabled in the key's project",
     "sheets-forbidden": "the spreadsheet is not shared with the service account as an editor",
     "sheets-not-found": "there is no spreadsheet at that URL",
+    "sheets-office-file": (
+        "the file at that URL is not a Google spreadsheet: "
+        "if it is an Excel file, choose File, Save as Google Sheets, and use the new URL"
+    ),
     "sheets-rejected": "Google Sheets rejected the request",
 }
 
@@ -89,15 +98,19 @@ def error_from_reply(status: int, body: bytes) -> SheetsError:
     except (ValueError, RecursionError):
         # Google's front end and proxies answer in HTML.
         said = _Status()
-    if status >= 500:
+    # 409 is ABORTED and 499 CANCELLED: Google gave the request up, and did not judge it.
+    is_given_up = status >= 500 or status in (409, 499)
+    if is_given_up:
         code = "sheets-server-error"
     elif status < 400:
         code = "sheets-bad-reply"
     elif any(detail.reason == "SERVICE_DISABLED" for detail in said.details):
         code = "sheets-api-disabled"
+    elif said.message.startswith("This operation is not supported for this document"):
+        code = "sheets-office-file"
     else:
         code = _CODES_BY_STATUS.get(status, "sheets-rejected")
-    uncertain = status == 408 or not 400 <= status < 500
+    uncertain = is_given_up or status == 408 or status < 400
     return SheetsError(
         code,
         status=status,

@@ -27,6 +27,9 @@ APPENDED = ["d"]
 FINAL_ROWS: list[list[Any]] = [HEADER, APPENDED, INSERTED, WRITTEN, TYPED]
 TAGGED_ROW = FINAL_ROWS.index(WRITTEN)
 SENTINEL = "from a refused batch"
+# The sync tells a restored version by the names that the batch before left in these two rows.
+CONTROL = ["the batch before"]
+STAMPED_HEADER = [*HEADER[:-1], "this batch"]
 UNDER_FILTER = ["c", "under a filter"]
 
 _VALUE_KINDS = {str: "stringValue", float: "numberValue", bool: "boolValue"}
@@ -64,12 +67,12 @@ class Scratch:
                 }
             },
             _write(self.sheet_id, 0, 0, HEADER, TYPED, OVERWRITTEN),
-            _write(self.receipts_id, 1, 0, ["an old receipt"]),
+            _write(self.receipts_id, 0, 0, CONTROL, ["an old receipt"]),
             _mark(self.old_marker, {"spreadsheet": True}),
         ]
 
     def fenced_batch(self) -> Request:
-        size = {"rowCount": 3, "columnCount": COLUMNS + 1}
+        size = {"rowCount": 5, "columnCount": COLUMNS + 1}
         old_receipts = {"sheetId": self.receipts_id, "startRowIndex": 1}
         order = [{"dimensionIndex": 0, "sortOrder": "DESCENDING"}]
         return self._with_snapshot(
@@ -83,6 +86,9 @@ class Scratch:
                 }
             },
             {"updateCells": {"range": old_receipts, "fields": "userEnteredValue"}},
+            self._copy_row(0, 3, within_receipts=True),
+            self._copy_row(0, 4),
+            _write(self.sheet_id, 0, len(HEADER) - 1, STAMPED_HEADER[-1:]),
             self._copy_row(1, 0),
             self._copy_row(2, 2),
             _mark(self.tag, {"dimensionRange": self._row(2)}),
@@ -133,10 +139,12 @@ class Scratch:
     def _area(self, start: int, end: int) -> Request:
         return {"sheetId": self.sheet_id, "startRowIndex": start, "endRowIndex": end}
 
-    def _copy_row(self, row: int, to_row: int) -> Request:
+    def _copy_row(self, row: int, to_row: int, *, within_receipts: bool = False) -> Request:
         corner = {"startRowIndex": to_row, "endRowIndex": to_row + 1}
         corner |= {"sheetId": self.receipts_id, "startColumnIndex": 0, "endColumnIndex": 1}
         source = self._area(row, row + 1)
+        if within_receipts:
+            source["sheetId"] = self.receipts_id
         return {"copyPaste": {"source": source, "destination": corner, "pasteType": "PASTE_VALUES"}}
 
 

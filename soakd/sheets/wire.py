@@ -1,5 +1,6 @@
 """One HTTP exchange, with a time limit and every failure turned into a SheetsError."""
 
+import ssl
 import urllib.request
 
 import anyio
@@ -11,6 +12,8 @@ from soakd.sheets.errors import SheetsError
 
 # Google compresses an answer only if the user agent has "gzip" in it too.
 COMMON_HEADERS = {"accept-encoding": "gzip", "user-agent": "soakd (gzip)"}
+# A handshake that was waiting for the network, or that the network cut.
+_NOT_A_TLS_FAULT = (ssl.SSLWantReadError, ssl.SSLWantWriteError, ssl.SSLEOFError)
 
 
 def network_transport(endpoint: str) -> httpx.AsyncBaseTransport:
@@ -40,8 +43,8 @@ async def exchange(
                 return response.status_code, await response.aread()
             finally:
                 await response.aclose()
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError):
-        code, uncertain = "sheets-unreachable", False
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        code, uncertain = _why_unconnected(error), False
     except (TimeoutError, httpx.TimeoutException):
         code, uncertain = "sheets-timeout", True
     except httpx.DecodingError:
@@ -50,3 +53,14 @@ async def exchange(
         code, uncertain = "sheets-unreachable", True
     # Raised out here so that it does not carry the library's error, which can name the host.
     raise SheetsError(code, transient=True, uncertain=uncertain)
+
+
+def _why_unconnected(error: BaseException | None) -> str:
+    """Each is still worth retrying: a hotel's login page has a wrong certificate too."""
+    while error is not None:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return "sheets-untrusted"
+        if isinstance(error, ssl.SSLError) and not isinstance(error, _NOT_A_TLS_FAULT):
+            return "sheets-tls-failed"
+        error = error.__cause__ or error.__context__
+    return "sheets-unreachable"

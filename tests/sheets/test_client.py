@@ -103,6 +103,11 @@ async def test_a_body_cut_anywhere_is_an_error():
             *("sheets-api-disabled", 403, False, False),
         ),
         (google_error(404), "sheets-not-found", 404, False, False),
+        (google_error(409), "sheets-server-error", 409, True, True),
+        (
+            google_error(400, "This operation is not supported for this document"),
+            *("sheets-office-file", 400, False, False),
+        ),
         (google_error(429), "sheets-throttled", 429, True, False),
         (google_error(503), "sheets-server-error", 503, True, True),
         (httpx.Response(502, text="<html>"), "sheets-server-error", 502, True, True),

@@ -64,8 +64,11 @@ def without(kind, when=lambda body: True):
     return lambda batch: [r for r in batch if not (kind in r and when(r[kind]))]
 
 
-def copies_last(batch):
-    return sorted(batch, key=lambda r: "copyPaste" in r) if len(batch) > 9 else batch
+def copies_last(*to_rows):
+    def is_late(request):
+        return request.get("copyPaste", {}).get("destination", {}).get("startRowIndex") in to_rows
+
+    return lambda batch: sorted(batch, key=is_late)
 
 
 def copies_the_next_row_under_a_filter(batch):
@@ -108,8 +111,11 @@ DEFECTS = [
     ("values", {"reply": replaces("0.30000000000000004", "0.3")}),
     ("values", {"reply": replaces("true", "1")}),
     ("writes", {"requests": without("updateCells", lambda body: "after" in str(body))}),
-    ("pre-images", {"requests": copies_last}),
+    ("pre-images", {"requests": copies_last(0, 2)}),
     ("pre-images", {"requests": without("updateCells", lambda body: "range" in body)}),
+    ("stamp", {"requests": copies_last(3)}),
+    ("stamp", {"requests": copies_last(4)}),
+    ("stamp", {"requests": without("updateCells", lambda body: "this batch" in str(body))}),
     ("reply", {"reply": replaces('"before"', '"stale"', ":batchUpdate")}),
     ("grid-size", {"reply": replaces("!A1:H5", "!A1:G5")}),
     ("tags", {"requests": tags_stay_put}),
