@@ -5,6 +5,7 @@ import inspect
 from datetime import datetime
 
 import anyio
+import httpx
 
 from soakd.core.virtual import run_virtual
 from soakd.emulator import Emulator, Person
@@ -116,6 +117,36 @@ class Rig:
 
     def before_next_write(self, action):
         self.once(self.emulator.before, action)
+
+
+class Wire(httpx.AsyncBaseTransport):
+    """Loses the next batch's reply, or keeps the batch to deliver when the test says."""
+
+    def __init__(self, emulator):
+        self.inner = emulator.transport()
+        self.fault = self.kept = None
+
+    async def handle_async_request(self, request):
+        if self.fault == "down":
+            raise httpx.ConnectError("down")
+        if not self.fault or ":batchUpdate" not in request.url.path:
+            return await self.inner.handle_async_request(request)
+        fault, self.fault, self.kept = self.fault, None, request
+        if fault == "reply lost":
+            await self.deliver()
+        return await anyio.sleep_forever()
+
+    async def deliver(self):
+        return (await self.inner.handle_async_request(self.kept)).status_code
+
+
+async def start_on_a_wire(rig):
+    await rig.start()
+    await rig.store.close()
+    wire = Wire(rig.emulator)
+    await rig.open(transport=wire)
+    await rig.sync.settle()
+    return wire
 
 
 def simulated(test=None, **rig_options):

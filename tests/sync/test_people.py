@@ -296,6 +296,13 @@ async def test_a_formula_is_read_as_its_value_and_left_in_place(rig):
     assert (await rig.get("t1")).size == 30
 
 
+@simulated
+async def test_a_formulas_error_that_the_application_overwrites_is_one_conflict(rig):
+    await start_with_a_conflict(rig, "size", "=1/0", size=7)
+    ((*_, typed, ours),) = await rig.conflicts()
+    assert (typed[:7], ours) == ("#DIV/0!", 7)
+
+
 SPOILS = {
     "edit": lambda person: person.type(SYSTEM, 2, "title", "scribble"),
     "edit an id": lambda person: person.type(SYSTEM, 2, "id", "scribble"),

@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 
 import anyio
-import httpx
 import pytest
 
 from soakd.core.clock import monotonic_seconds
@@ -14,37 +13,7 @@ from soakd.emulator import ApiError
 from soakd.emulator.auth import new_private_key
 from soakd.store import Entity, StoreError, remove_tabs
 from soakd.store.sync import batch
-from tests.sync.support import INPUT, RECEIPTS, SYSTEM, Note, Task, simulated
-
-
-class Wire(httpx.AsyncBaseTransport):
-    """Loses the next batch's reply, or keeps the batch to deliver when the test says."""
-
-    def __init__(self, emulator):
-        self.inner = emulator.transport()
-        self.fault = self.kept = None
-
-    async def handle_async_request(self, request):
-        if self.fault == "down":
-            raise httpx.ConnectError("down")
-        if not self.fault or ":batchUpdate" not in request.url.path:
-            return await self.inner.handle_async_request(request)
-        fault, self.fault, self.kept = self.fault, None, request
-        if fault == "reply lost":
-            await self.deliver()
-        return await anyio.sleep_forever()
-
-    async def deliver(self):
-        return (await self.inner.handle_async_request(self.kept)).status_code
-
-
-async def start_on_a_wire(rig):
-    await rig.start()
-    await rig.store.close()
-    wire = Wire(rig.emulator)
-    await rig.open(transport=wire)
-    await rig.sync.settle()
-    return wire
+from tests.sync.support import INPUT, RECEIPTS, SYSTEM, Note, Task, Wire, simulated, start_on_a_wire
 
 
 @pytest.mark.parametrize("fault", ["reply lost", "late"])

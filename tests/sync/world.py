@@ -23,7 +23,7 @@ from soakd.store.entity import schema_of
 from soakd.store.migration import migrate
 from soakd.store.sync import edits, journal, tab
 from soakd.store.sync.courier import Courier
-from soakd.store.sync.engine import Lease
+from soakd.store.sync.lease import Lease
 
 
 class Item(Entity, table="items"):

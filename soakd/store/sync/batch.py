@@ -17,6 +17,7 @@ from soakd.store.sync.requests import Request
 from soakd.store.sync.snapshot import cell_at
 
 BODY_BYTES_MAX = 2_000_000
+BODY_BYTES_MIN = 10_000
 # For the fence, and for what each tab adds after its last row.
 BYTES_RESERVED = 100_000
 PRE_IMAGES_MAX = 1000
@@ -75,10 +76,18 @@ class Batch:
     patches: dict[str, list[Patch]] = field(default_factory=dict)
     # More is waiting, and the next batch can be planned without reading the tabs again.
     continued: bool = False
+    # It holds all that was waiting.
+    is_complete: bool = False
 
 
 class BatchBuilder:
-    def __init__(self, plan: Plan, receipts: Sheet, stale_metadata: Sequence[int | str]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        receipts: Sheet,
+        stale_metadata: Sequence[int | str],
+        bytes_max: int = BODY_BYTES_MAX,
+    ) -> None:
         self.plan = plan
         self.full = False
         self.restructures = False
@@ -90,7 +99,9 @@ class BatchBuilder:
         self._blame: list[str | None] = []
         self._titles: dict[str, None] = {}
         self._pruning = [orjson.dumps(requests.remove_metadata(each)) for each in stale_metadata]
-        self._room_bytes = BODY_BYTES_MAX - BYTES_RESERVED - len(b",".join(self._pruning))
+        self._room_bytes = min(
+            bytes_max, BODY_BYTES_MAX - BYTES_RESERVED - len(b",".join(self._pruning))
+        )
         self._has_rows = False
         self._next_tag = _TAG_FIRST + unique_bits(29)
 
@@ -152,4 +163,25 @@ class BatchBuilder:
             orjson.dumps(ranges),
         )
         blame = [None] * (len(fence) + len(self._pruning)) + self._blame
-        return Batch(body, blame, self.patches, self.full and not self.restructures)
+        continued = self.full and not self.restructures
+        return Batch(body, blame, self.patches, continued, not (self.full or self.restructures))
+
+
+class BatchLimit:
+    """Google's time for a batch depends on the spreadsheet, and the upload's on the line.
+
+    A batch that keeps failing is therefore halved, and each success wins a little back.
+    """
+
+    def __init__(self) -> None:
+        self.bytes_max = BODY_BYTES_MAX
+        self._failed_last = False
+
+    def failed(self, size_bytes: int) -> None:
+        if self._failed_last and size_bytes > BODY_BYTES_MIN:
+            self.bytes_max = max(BODY_BYTES_MIN, min(size_bytes, self.bytes_max) // 2)
+        self._failed_last = True
+
+    def landed(self) -> None:
+        self.bytes_max = min(BODY_BYTES_MAX, self.bytes_max * 11 // 10)
+        self._failed_last = False

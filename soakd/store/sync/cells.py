@@ -1,7 +1,7 @@
 """Field values as cells, and cells as field values."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -33,6 +33,15 @@ def same(one: Cell | None, other: Cell | None) -> bool:
 
 def is_blank(cell: Cell) -> bool:
     return isinstance(cell, str) and not cell.strip()
+
+
+def is_vacant(row: Iterable[Cell]) -> bool:
+    """An unticked checkbox reads as FALSE."""
+    return all(cell is False or is_blank(cell) for cell in row)
+
+
+def is_error(cell: Cell) -> bool:
+    return isinstance(cell, str) and _FORMULA_ERROR.fullmatch(cell) is not None
 
 
 def fits(text: str) -> bool:
@@ -67,7 +76,7 @@ def from_cell(field: Field, cell: Cell) -> Any:
             return None
         raise Unreadable("a value is required")
     if isinstance(cell, str) and cell.startswith("#"):
-        if _FORMULA_ERROR.fullmatch(cell):
+        if is_error(cell):
             raise Unreadable("the formula gives an error")
         if cell == TOO_LONG:
             raise Unreadable("this stands for a value that does not fit in a cell")

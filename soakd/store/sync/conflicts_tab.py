@@ -61,6 +61,7 @@ class ConflictsTab(Tab):
     def plan_stamp(self, batch: BatchBuilder) -> None:
         """Nobody has verified that restoring a version takes hidden tabs back with the rest."""
         batch.plan.stamp_receipt, copy = batch.pre_image(self.sheet, 0, self.column_count)
+        batch.plan.stamp_tab = self.name
         cell = (self.grid.columns[STAMP_COLUMN], f"{STAMP_COLUMN} {batch.plan.nonce}")
         write = requests.write_cells(self.sheet.id, 0, [cell])
         batch.add(self.name, self.sheet, [copy, *map(orjson.dumps, write)])

@@ -3,7 +3,9 @@
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
+from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
@@ -12,10 +14,11 @@ from soakd.sheets import SheetsError, TimelineName, a1
 from soakd.store.database import Database
 from soakd.store.schema import Schema
 from soakd.store.sync import snapshot
-from soakd.store.sync.batch import Batch
-from soakd.store.sync.engine import Engine, Lease, Need
+from soakd.store.sync.batch import Batch, BatchLimit
+from soakd.store.sync.engine import Engine, Need
 from soakd.store.sync.holds import Holds
 from soakd.store.sync.layout import LAYOUT_FIELDS, Layout
+from soakd.store.sync.lease import Lease
 from soakd.store.sync.requests import metadata_filter
 
 if TYPE_CHECKING:
@@ -25,6 +28,8 @@ T = TypeVar("T")
 
 # How long a bulk load may go on without reading the tabs.
 PREDICTION_SECONDS_MAX = 60
+# Google refuses a very long URL, and its own client keeps them below 2,048 characters.
+RANGES_QUERY_LENGTH_MAX = 1500
 
 
 class Courier:
@@ -34,21 +39,30 @@ class Courier:
         self, database: Database, schemas: Sequence[Schema], lease: Lease, client: "SheetsClient"
     ) -> None:
         self.engine: Engine | None = None
+        self.lease = lease
         self.holds = Holds()
         self.other_cell_count = 0
         self.read_seconds = 0.0
-        self.reads_begun = self.reads_merged = 0
-        # Batches that landed, and flushes that were made and that have been looked at.
+        # All that the first `reads_delivered` found is in SQLite and in the sheet, if it can be.
+        self.reads_begun = self.reads_delivered = 0
+        # Batches that landed or named a tab to hold; flushes that were made, and looked at.
         self.progress = self.flushes = self.flushes_seen = 0
         self._database = database
         self._client = client
-        self._new_engine = partial(
-            Engine, schemas=schemas, lease=lease, spreadsheet=client.settings.spreadsheet_id
-        )
+        self._schemas = schemas
+        self._limit = BatchLimit()
+        self._reads_merged = 0
         self._layout_is_stale = True
         self._may_still_land = False
         self._in_bulk = False
         self._last_body = b""
+
+    def renew(self, lease: Lease) -> None:
+        """Another process has written the sheet meanwhile, so memory is of no use."""
+        self.lease, self.engine = lease, None
+
+    def _new_engine(self, db: sqlite3.Connection) -> Engine:
+        return Engine(db, self._schemas, self.lease, self._client.settings.spreadsheet_id)
 
     async def attach(self) -> Engine:
         """Checks whose the spreadsheet is, and adds the tabs that it lacks."""
@@ -79,20 +93,31 @@ class Courier:
     def suspect_layout(self) -> None:
         self._layout_is_stale = True
 
-    async def catch_up(self) -> None:
-        """Returns when a poll is merged and nothing that can be delivered is left."""
+    async def catch_up(self, is_awaited: Callable[[], bool] = lambda: False) -> None:
+        """Returns when a poll is merged and nothing that can be delivered is left.
+
+        Steady flushes never let it come to that. If `is_awaited`, it is therefore enough that all
+        that is left is newer than the last batch.
+        """
         engine = await self.attach()
         if self._may_still_land:
             await self._void(engine)
         if engine.plan or not self._may_predict():
             await self._read(engine, "write" if engine.plan else "read")
         while batch := await self._next_batch(engine):
+            reads_before = self._reads_merged
             await self._send(engine, batch)
             if engine.plan:
                 await self._read(engine, "write")
+                may_pause = batch.is_complete and (is_awaited() or self.holds.wants_layout())
+                if may_pause and await self._database.read(engine.has_only_news):
+                    self.reads_delivered = reads_before
+                    return
         if self._in_bulk:
             self._in_bulk, self._last_body = False, b""
-            await self.catch_up()
+            await self.catch_up(is_awaited)
+        else:
+            self.reads_delivered = self._reads_merged
 
     def _may_predict(self) -> bool:
         return self._in_bulk and monotonic_seconds() - self.read_seconds < PREDICTION_SECONDS_MAX
@@ -113,7 +138,8 @@ class Courier:
                 return None
             # Whatever is flushed during the wait joins this batch.
             await self._client.wait_for_slot("write")
-            if batch := await self._commit(engine.next_batch):
+            plan = partial(engine.next_batch, bytes_max=self._limit.bytes_max)
+            if batch := await self._commit(plan):
                 return batch
 
     async def _send(self, engine: Engine, batch: Batch) -> None:
@@ -124,8 +150,12 @@ class Courier:
             index = error.request_index
             if index is not None and index < len(batch.blame) and (name := batch.blame[index]):
                 self.holds.rejected(name, filtered=error.is_filtered_row)
+                self.progress += 1
+            elif error.uncertain or error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                self._limit.failed(len(batch.body))
             raise
         self.progress += 1
+        self._limit.landed()
         for name in batch.patches:
             self.holds.written(name)
 
@@ -168,15 +198,20 @@ class Courier:
                 self._layout_is_stale = True
                 await self.attach()
         self._in_bulk = False
-        self.reads_merged = self.reads_begun
+        self._reads_merged = self.reads_begun
 
     async def _fetch(self, titles: list[str], tags: list[int], timeline: TimelineName) -> bytes:
         ranges = list(map(a1, titles))
-        if not tags:
+        if _fits_in_url(titles, tags):
             return await self._client.batch_get_raw(ranges, timeline=timeline, retry=False)
         # One request, because a tag says where a row was only at the moment that it is read.
         filters = [*({"a1Range": each} for each in ranges), *map(metadata_filter, tags)]
         return await self._client.batch_get_by_filter_raw(filters, timeline=timeline, retry=False)
+
+
+def _fits_in_url(titles: list[str], tags: list[int]) -> bool:
+    length = sum(len(f"&ranges={quote(a1(title))}") for title in titles)
+    return not tags and length <= RANGES_QUERY_LENGTH_MAX
 
 
 def _absorb(
@@ -184,9 +219,9 @@ def _absorb(
 ) -> Need | None:
     try:
         read = (
-            snapshot.from_filters(body, titles, tags)
-            if tags
-            else snapshot.from_ranges(body, titles)
+            snapshot.from_ranges(body, titles)
+            if _fits_in_url(titles, tags)
+            else snapshot.from_filters(body, titles, tags)
         )
     except (msgspec.DecodeError, ValueError):
         raise SheetsError("sheets-bad-reply", transient=True) from None

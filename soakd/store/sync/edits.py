@@ -93,6 +93,11 @@ def count_open(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT count(*) FROM _soakd_conflicts WHERE kept IS NULL").fetchone()[0])
 
 
+def count_open_in(db: sqlite3.Connection, where: tuple[str, str, str]) -> int:
+    known = f"{_CONFLICTS} WHERE entity = ? AND id = ? AND field = ? AND kept IS NULL"
+    return len(db.execute(known, where).fetchall())
+
+
 def list_conflicts(db: sqlite3.Connection, schemas: Mapping[str, Schema]) -> list[Conflict]:
     return [
         Conflict(

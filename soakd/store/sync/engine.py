@@ -7,21 +7,20 @@ database, so the engine is dropped and a new one built.
 import enum
 import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from soakd.core.streams import unique_bits
 from soakd.store.errors import StoreError
 from soakd.store.schema import Schema
 from soakd.store.sync import edits, journal
-from soakd.store.sync.batch import MARKERS_KEPT, Batch, BatchBuilder, Control
+from soakd.store.sync.batch import BODY_BYTES_MAX, MARKERS_KEPT, Batch, BatchBuilder, Control
 from soakd.store.sync.cells import Cell
 from soakd.store.sync.conflicts_tab import ConflictsTab
 from soakd.store.sync.grid import stamp_in
 from soakd.store.sync.input_tab import InputTab
-from soakd.store.sync.intake import Intake
+from soakd.store.sync.intake import Intake, leave_for_later
 from soakd.store.sync.journal import State
 from soakd.store.sync.layout import RECEIPTS, TAG_KEY, Layout, Sheet
+from soakd.store.sync.lease import Lease
 from soakd.store.sync.plan import Plan
 from soakd.store.sync.requests import Request
 from soakd.store.sync.settlement import Settlement
@@ -38,34 +37,6 @@ class Need(enum.Enum):
 
     LAYOUT = enum.auto()
     TAGS = enum.auto()
-
-
-@dataclass(frozen=True)
-class Lease:
-    """The right to write one spreadsheet for one database. The latest to take it holds it."""
-
-    database: str
-    writer: str
-
-    @classmethod
-    def take(cls, db: sqlite3.Connection) -> "Lease":
-        journal.create_journal(db)
-        database = journal.load(db, "database", str) or f"d{unique_bits(96):024x}"
-        # A simulation may draw the same bits again, and the count tells such writers apart.
-        opened = int(journal.load(db, "opened", str) or 0) + 1
-        lease = cls(database, f"w{opened}-{unique_bits(48):012x}")
-        journal.save(db, "database", database)
-        journal.save(db, "opened", str(opened))
-        journal.save(db, "writer", lease.writer)
-        return lease
-
-    def check(self, db: sqlite3.Connection) -> None:
-        if journal.load(db, "writer", str) != self.writer:
-            raise StoreError("writer-replaced", "another process has opened this database since")
-
-    def release(self, db: sqlite3.Connection) -> None:
-        if journal.load(db, "writer", str) == self.writer:
-            journal.save(db, "writer", None)
 
 
 class Engine:
@@ -96,6 +67,7 @@ class Engine:
         self._owner_just_checked = False
         self._has_read = False
         self._rewrite_control = False
+        self._went_as_planned = False
 
     def provision(self, layout: Layout) -> list[Request]:
         """Adds what is missing to `layout`. A late or repeated copy fails on its own ids."""
@@ -147,7 +119,8 @@ class Engine:
         for version, entity, row_id in journal.queued_after(db, self._outbox_version):
             self._outbox_version = version
             if entity in self.inputs:
-                self.inputs[entity].todo[row_id] = self.systems[entity].todo[row_id] = None
+                self.inputs[entity].note_news(row_id)
+                self.systems[entity].note_news(row_id)
         for number, entity, token in edits.opened_after(db, self._conflict_number):
             self._conflict_number = number
             if entity in self.conflicts:
@@ -157,6 +130,13 @@ class Engine:
         self.lease.check(db)
         self.take_in(db)
         return self._owes_a_batch() or any(map(self._wants_planning, self.tabs.values()))
+
+    def has_only_news(self, db: sqlite3.Connection) -> bool:
+        """Whether the batch just settled did its work, and all that is left has changed since."""
+        self.take_in(db)
+        tabs = filter(self._wants_planning, self.tabs.values())
+        is_clean = self._went_as_planned and not self._owes_a_batch()
+        return is_clean and all(tab.has_only_news() for tab in tabs)
 
     def _owes_a_batch(self) -> bool:
         return self._rewrite_control or self.state.markers_in_doubt
@@ -193,6 +173,10 @@ class Engine:
         stamp_holds = self._take_stamp(landed=landed)
         for intake in intakes:
             intake.finish(unbroken=unbroken and stamp_holds)
+        unsettled = plan if plan and (landed or plan.receipts) else None
+        for name in sorted(state.columns.keys() - self.inputs.keys()):
+            leave_for_later(db, state, name, unsettled, receipts, unbroken=unbroken and stamp_holds)
+        self._went_as_planned = landed and all(intake.had_no_surprise() for intake in intakes)
         # Until a batch has put a control row of ours there, a second restore would go unnoticed.
         self._rewrite_control |= not (is_ours and control.nonce in expected and stamp_holds)
         self._has_read, self._owner_just_checked = True, False
@@ -206,21 +190,21 @@ class Engine:
 
     def _follows_ours(self, receipts: list[list[Cell]]) -> bool:
         """Whether the batch that wrote these receipts found the sheet as we last knew it."""
-        plan, tab = self.plan, self._stamped
-        if plan and tab and plan.stamp_receipt and Control.read(receipts, 0).nonce == plan.nonce:
+        plan = self.plan
+        if plan and plan.stamp_receipt and Control.read(receipts, 0).nonce == plan.nonce:
             header = receipts[plan.stamp_receipt] if plan.stamp_receipt < len(receipts) else []
-            if stamp_in(header) != self.state.stamps.get(tab.name, ""):
+            if stamp_in(header) != self.state.stamps.get(plan.stamp_tab, ""):
                 return False
         return Control.read(receipts, 1).nonce == self.state.nonce
 
     def _take_stamp(self, *, landed: bool) -> bool:
         """Whether the stamp in the grid is that of our last batch."""
         plan, tab, stamps = self.plan, self._stamped, self.state.stamps
+        if plan and landed and plan.stamp_tab:
+            stamps[plan.stamp_tab] = plan.nonce
         if tab is None:
             return True
-        expected = (
-            plan.nonce if plan and landed and plan.stamp_receipt else stamps.get(tab.name, "")
-        )
+        expected = stamps.get(tab.name, "")
         stamps[tab.name] = tab.stamp()
         return stamps[tab.name] == expected
 
@@ -260,7 +244,7 @@ class Engine:
                 self.state.rebuilding.remove(name)
                 journal.save(db, "state", self.state)
 
-    def next_batch(self, db: sqlite3.Connection) -> Batch | None:
+    def next_batch(self, db: sqlite3.Connection, bytes_max: int = BODY_BYTES_MAX) -> Batch | None:
         """Chooses a batch and stores its plan. Send it only once that is committed."""
         assert self.plan is None
         self.lease.check(db)
@@ -268,11 +252,13 @@ class Engine:
         state = self.state
         plan = Plan(state.number + 1, f"{self.lease.writer}-{state.number + 1}")
         stale_tags = state.loose_tags if any(state.strays.values()) else [TAG_KEY]
-        builder = BatchBuilder(plan, self.receipts, [*self._stale_markers, *stale_tags])
+        builder = BatchBuilder(plan, self.receipts, [*self._stale_markers, *stale_tags], bytes_max)
         # The smallest first, so that a bulk load of one table does not hold up the others.
         for tab in sorted(self.tabs.values(), key=lambda tab: len(tab.todo)):
             if self._wants_planning(tab):
                 tab.plan(db, builder)
+        for tab in self.tabs.values():
+            tab.news.clear()
         if builder.is_empty() and not self._owes_a_batch():
             return None
         if state.markers_in_doubt:

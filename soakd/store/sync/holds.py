@@ -34,7 +34,12 @@ class Holds:
         return {name: hold.code for name, hold in self._holds.items()}
 
     def rejected(self, name: str, *, filtered: bool) -> None:
-        if filtered:
+        """Each call brings the tab nearer to a hold under which it is not written at all."""
+        for hold in self._holds.values():
+            if hold.code == REJECTED:
+                # Or with many such tabs, the first would be free again before the last is held.
+                hold.since_seconds = monotonic_seconds()
+        if filtered and name not in self._holds:
             self._holds[name] = _Hold(FILTERED)
             return
         self._rejections[name] = self._rejections.get(name, 0) + 1

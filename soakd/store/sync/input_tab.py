@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from soakd.store.schema import Schema
 from soakd.store.sync import edits, requests
 from soakd.store.sync.batch import BatchBuilder
-from soakd.store.sync.cells import Cell, same, to_text
+from soakd.store.sync.cells import Cell, is_vacant, same, to_text
 from soakd.store.sync.grid import NO_ID
-from soakd.store.sync.journal import Journal, State, Synced
+from soakd.store.sync.journal import Journal, State, Synced, doubt_entity
 from soakd.store.sync.layout import STATUS_COLUMN, header_requests, input_columns
 from soakd.store.sync.merge import DELETED, Merged, Merger, is_our_status
 from soakd.store.sync.plan import CellWrite, InputPlan, RowWrite
@@ -29,7 +29,8 @@ class InputTab(Tab):
     def __init__(self, schema: Schema, system: SystemTab, state: State) -> None:
         super().__init__(schema, "Input", input_columns(schema))
         self.repairs: dict[int, dict[int, Cell]] = {}
-        self.duplicates: set[str] = set()
+        # The ids that several rows have, and whether a change of the application's waits on that.
+        self.duplicates: dict[str, bool] = {}
         # A filter may hide a row, and a hidden row cannot be copied.
         self.filtered = False
         self._system = system
@@ -65,10 +66,15 @@ class InputTab(Tab):
 
     def doubt(self, db: sqlite3.Connection) -> None:
         """The tab may have gone back in time: what differs now is recorded, and never taken."""
-        Journal(db, self.schema.name).doubt_everything()
+        doubt_entity(db, self._state, self.schema.name)
         self.changed.update(dict.fromkeys([*self.grid.positions, *self.expected_ids(db)]))
-        if self.schema.name not in self._state.rebuilding:
-            self._state.rebuilding.append(self.schema.name)
+
+    def first_free_row(self) -> int:
+        """Checkboxes, and formulas in people's own columns, often run on below the last row."""
+        end = len(self.grid.rows)
+        while end > 1 and self.grid.ids[end - 1] == NO_ID and is_vacant(self.grid.cells(end - 1)):
+            end -= 1
+        return end
 
     def is_broken(self) -> bool:
         """Whether only a person can put the header right."""
@@ -131,12 +137,16 @@ class InputTab(Tab):
         """Merges the rows with this id, and returns what they still need."""
         positions = sorted(self.grid.positions.get(row_id, ()))
         journal = Journal(db, self.schema.name)
-        self.duplicates.discard(row_id)
+        self.duplicates.pop(row_id, None)
         if row_id == NO_ID or len(positions) > 1:
             synced = journal.synced(row_id)
             if row_id and not synced and self.schema.name in self._state.rebuilding:
                 # The doubt must outlast the duplicate, or the survivor would count as a new row.
                 journal.remember(row_id, Synced({}))
+            if row_id:
+                undelivered = journal.undelivered(row_id)
+                is_deleted = undelivered == 0 and stored_cells(db, self.schema, row_id) is None
+                self.duplicates[row_id] = bool(undelivered) or is_deleted
             return self._review_unidentified(db, row_id, positions, synced)
         ours = stored_cells(db, self.schema, row_id)
         synced = journal.synced(row_id)
@@ -150,7 +160,7 @@ class InputTab(Tab):
             if merged.synced and not _is_unchanged(merged.synced, synced):
                 journal.remember(row_id, merged.synced)
             if merged.accepted:
-                self._system.todo[row_id] = None
+                self._system.note_news(row_id)
             writes = self._writes(db, row_id, positions[0], [*shown, status], merged)
         elif ours is not None:
             if synced:
@@ -192,7 +202,6 @@ class InputTab(Tab):
             if row_id == NO_ID:
                 merged = self._merger.added(db, row_id, shown, rebuilding=False)
             else:
-                self.duplicates.add(row_id)
                 merged = self._merger.duplicate(db, row_id, shown, synced)
             writes += self._writes(db, row_id, position, [*shown, status], merged)
         return writes

@@ -2,6 +2,7 @@
 
 import sqlite3
 
+from soakd.store.sync import journal
 from soakd.store.sync.cells import Cell
 from soakd.store.sync.grid import header_names
 from soakd.store.sync.input_tab import InputTab
@@ -9,6 +10,23 @@ from soakd.store.sync.journal import Journal, State
 from soakd.store.sync.plan import Plan, Stray
 from soakd.store.sync.settlement import Settlement, find_stray, record_replaced, was_merged
 from soakd.store.sync.snapshot import Snapshot, decode_row
+
+
+def leave_for_later(
+    db: sqlite3.Connection,
+    state: State,
+    entity: str,
+    plan: Plan | None,
+    receipts: list[list[Cell]],
+    *,
+    unbroken: bool,
+) -> None:
+    """Keeps what a snapshot says of an entity that this process was opened without."""
+    if plan and entity in plan.inputs:
+        part = Plan(plan.number, plan.nonce, {entity: plan.inputs[entity]}, receipts)
+        journal.save(db, f"plan of {entity}", part)
+    if not unbroken:
+        journal.doubt_entity(db, state, entity)
 
 
 class Intake:
@@ -48,6 +66,7 @@ class Intake:
     def finish(self, *, unbroken: bool) -> None:
         """`unbroken` says that the sheet has gone only forward since it was last read."""
         tab, had_strays = self._tab, bool(self._strays)
+        unbroken &= self._settle_what_was_left(unbroken=unbroken)
         for stray in self._strays:
             # Asked now, because the settlement moves the synced cells on.
             stray.replaced_is_merged |= was_merged(
@@ -76,6 +95,24 @@ class Intake:
             # The column may come back empty, which is not a person clearing every cell.
             for name in missing:
                 Journal(self._db, self._entity).forget_field(name)
+
+    def had_no_surprise(self) -> bool:
+        return self._as_planned or not (self._settlement or self._strays)
+
+    def _settle_what_was_left(self, *, unbroken: bool) -> bool:
+        """Whether the tab can still be trusted. The tags of that batch are gone by now."""
+        db, name = self._db, f"plan of {self._entity}"
+        plan = journal.load(db, name, Plan)
+        if plan is None:
+            return True
+        journal.save(db, name, None)
+        part = Settlement(db, self._tab, plan.inputs[self._entity], plan.receipts or [])
+        is_plain = unbroken and self._entity not in self._state.rebuilding and not self._strays
+        if is_plain and part.met_what_was_planned():
+            part.settle_as_planned(doubted=True)
+            return True
+        part.give_up()
+        return False
 
     def _load_without_strays(self) -> tuple[list[Stray], list[Stray]]:
         """Returns the strays that are still in the sheet, and those that are not."""

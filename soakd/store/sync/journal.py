@@ -170,10 +170,6 @@ class Journal:
     def forget(self, row_id: str) -> None:
         self._run("DELETE FROM _soakd_synced", row_id)
 
-    def doubt_everything(self) -> None:
-        sql = "UPDATE _soakd_synced SET doubted = ? WHERE entity = ?"
-        self._db.execute(sql, (EVERY_FIELD, self._entity))
-
     def forget_field(self, name: str) -> None:
         """A field without a synced cell counts as blank and doubted."""
         self._db.execute(
@@ -182,6 +178,12 @@ class Journal:
         )
 
 
+def doubt_entity(db: sqlite3.Connection, state: State, entity: str) -> None:
+    db.execute("UPDATE _soakd_synced SET doubted = ? WHERE entity = ?", (EVERY_FIELD, entity))
+    if entity not in state.rebuilding:
+        state.rebuilding.append(entity)
+
+
 def forget_spreadsheet(db: sqlite3.Connection) -> None:
     db.execute("DELETE FROM _soakd_synced")
-    save(db, "plan", None)
+    db.execute("DELETE FROM _soakd_sync WHERE name GLOB 'plan*'")

@@ -8,7 +8,7 @@ from soakd.store.changes import Change, apply_changes
 from soakd.store.fields import NO_DEFAULT, Field
 from soakd.store.schema import Schema
 from soakd.store.sync import edits
-from soakd.store.sync.cells import Cell, alike, from_cell, is_blank, same, to_cell
+from soakd.store.sync.cells import Cell, alike, from_cell, is_vacant, same, to_cell
 from soakd.store.sync.journal import Synced, field_bits
 from soakd.store.sync.spellings import Unreadable
 
@@ -16,6 +16,8 @@ DELETED = "deleted"
 REFUSED = "refused: "
 NOT_ADDED = "not added: "
 DUPLICATE_ID = "another row has this id"
+# Nothing overwrites a deleted row, and =NOW() there changes with each conflict that is shown.
+DELETED_CELL_CONFLICTS_MAX = 5
 
 
 def is_our_status(cell: Cell) -> bool:
@@ -97,14 +99,18 @@ class Merger:
         """A row that SQLite no longer has."""
         for about, cell in zip(self._fields, shown[1:], strict=True):
             if not alike(about, cell, synced.cells.get(about.name, "")):
-                edits.open_conflict(db, (self._schema.name, row_id, about.name), cell, "", reason)
+                where = (self._schema.name, row_id, about.name)
+                if edits.count_open_in(db, where) < DELETED_CELL_CONFLICTS_MAX:
+                    edits.open_conflict(db, where, cell, "", reason)
+                else:
+                    edits.note_edit(db, where, cell, "refused", "the row is deleted")
         return Merged(Synced(dict(zip(self._names, shown[1:], strict=True))), DELETED)
 
     def added(
         self, db: sqlite3.Connection, row_id: str, shown: list[Cell], *, rebuilding: bool
     ) -> Merged:
         """A row that SQLite has never had, or not yet all of one."""
-        if all(map(is_blank, shown)):
+        if not row_id and is_vacant(shown):
             return Merged(None)
         values: dict[str, Any] = {}
         problems = []

@@ -43,6 +43,7 @@ class Plan(msgspec.Struct):
     inputs: dict[str, InputPlan] = {}
     receipts: list[list[Cell]] | None = None
     stamp_receipt: int | None = None
+    stamp_tab: str = ""
 
     @property
     def void_nonce(self) -> str:

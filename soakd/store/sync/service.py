@@ -1,11 +1,12 @@
 """`store.sync`: the background task, and what the application may ask of it."""
 
 import asyncio
+import math
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, TypeGuard, get_args
 
 import anyio
 
@@ -20,11 +21,11 @@ from soakd.store.errors import StoreError
 from soakd.store.schema import Schema
 from soakd.store.sync import edits, journal
 from soakd.store.sync.courier import Courier
-from soakd.store.sync.engine import Lease
 from soakd.store.sync.holds import REJECTIONS_MAX
 from soakd.store.sync.layout import TITLE_LENGTH_MAX, tab_name
+from soakd.store.sync.lease import Lease, Standby
 from soakd.store.sync.records import Conflict, Edit, Side, SyncStatus
-from soakd.store.sync.status import held_tabs, read_status
+from soakd.store.sync.status import obstacle, read_status
 
 if TYPE_CHECKING:
     import httpx
@@ -39,8 +40,9 @@ QUIET_WAITS_MAX = 20
 OPEN_WAIT_SECONDS = 5
 CLOSE_WAIT_SECONDS = 15
 BACKOFF_SECONDS_MAX = 32
+KNOCK_LOOKS_PER_LEASE = 4
 
-_FINAL_CODES = ("writer-replaced", "store-closed", "store-abandoned")
+_FINAL_CODES = ("store-closed", "store-abandoned")
 
 
 class Sync:
@@ -52,7 +54,8 @@ class Sync:
         self._schemas = {schema.name: schema for schema in schemas}
         self._log = log
         self._has_journal = False
-        self._lease: Lease | None = None
+        self._standby: Standby | None = None
+        self._is_released = False
         self._task: asyncio.Task[None] | None = None
         self._courier: Courier | None = None
         self._error: SoakdError | None = None
@@ -62,9 +65,9 @@ class Sync:
         self._settles: dict[asyncio.Future[SoakdError | None], int] = {}
 
     async def settle(self) -> None:
-        """Returns once a fresh poll is merged and nothing is left to deliver.
+        """Returns once all that was flushed or typed before the call is merged and delivered.
 
-        It waits out an outage. It raises if Google refuses us, or if a tab is held.
+        It waits out an outage. It raises if Google refuses us, or if a tab or a row is held.
         """
         self._database.check_open()
         if self._task is None or self._courier is None:
@@ -135,11 +138,11 @@ class Sync:
         from soakd.sheets import SheetsClient
 
         client = SheetsClient(settings, transport=transport, log=self._log, counts=self.counts)
-        self._lease = await self._database.write(Lease.take)
+        lease = await self._database.write(Lease.take)
         self._has_journal = True
         self._database.record_changes = _record
         self._database.changes_committed = self._flushed
-        self._courier = Courier(self._database, list(self._schemas.values()), self._lease, client)
+        self._courier = Courier(self._database, list(self._schemas.values()), lease, client)
         self._task = asyncio.create_task(self._run(self._courier, client))
         with anyio.move_on_after(OPEN_WAIT_SECONDS):
             await self._attached.wait()
@@ -158,9 +161,9 @@ class Sync:
         finally:
             self._stop(StoreError("store-closed", "the store was closed"))
         await asyncio.wait([task])
-        if self._lease:
-            await self._database.write(self._lease.release)
-            self._lease = None
+        if self._courier and not self._is_released:
+            await self._database.write(self._courier.lease.release)
+            self._is_released = True
 
     def abandon(self) -> None:
         self._stop(StoreError("store-abandoned", "the store was abandoned"))
@@ -179,14 +182,15 @@ class Sync:
     def _is_awaited(self) -> bool:
         return not all(asked.done() for asked in self._settles)
 
-    def _answer_all(self, error: SoakdError | None, reads_merged: float = float("inf")) -> None:
+    def _answer_all(self, error: SoakdError | None, reads_delivered: float = math.inf) -> None:
         for asked, reads_begun in self._settles.items():
-            if reads_begun < reads_merged and not asked.done():
+            if reads_begun < reads_delivered and not asked.done():
                 asked.set_result(error)
 
     async def _run(self, courier: Courier, client: "SheetsClient") -> None:
-        failures = 0
-        async with client:
+        failures, lease_seconds = 0, client.settings.lease_ms / 1000
+        async with client, anyio.create_task_group() as tasks:
+            tasks.start_soon(self._answer_knocks, courier, lease_seconds / KNOCK_LOOKS_PER_LEASE)
             while not (self._error and self._error.code in _FINAL_CODES):
                 progress = courier.progress
                 try:
@@ -195,18 +199,36 @@ class Sync:
                     await self._rest(courier)
                 except Exception as error:
                     failures = failures + 1 if courier.progress == progress else 1
-                    await self._recover(courier, error, failures)
+                    if _is_replacement(error) and not self._standby:
+                        # The other process may have closed already, and then nobody need hear.
+                        self._standby = Standby(courier.lease, error, lease_seconds)
+                        courier.engine, failures = None, 0
+                    else:
+                        await self._recover(courier, error, failures)
+            tasks.cancel_scope.cancel()
+
+    async def _answer_knocks(self, courier: Courier, seconds: float) -> None:
+        """Apart from the rounds, which an outage holds up."""
+        while True:
+            await anyio.sleep(seconds)
+            with suppress(StoreError):
+                if await self._database.read(courier.lease.hears_knock):
+                    await self._database.write(courier.lease.answer_knock)
 
     async def _round(self, courier: Courier) -> None:
+        if standby := self._standby:
+            lease = await self._database.write(standby.take_back)
+            if lease is None:
+                raise StoreError(standby.cause.code, standby.cause.message)
+            courier.renew(lease)
+            self._standby = self._error = None
         await courier.attach()
         self._attached.set()
-        await courier.catch_up()
+        await courier.catch_up(lambda: self._error is not None or self._is_awaited())
         self._error = None
         if self._settles:
-            held = held_tabs(courier.engine, courier.holds.codes())
-            names = ", ".join(f"{name} ({code})" for name, code in held.items())
-            error = StoreError("tab-held", f"all is delivered but for {names}") if held else None
-            self._answer_all(error, courier.reads_merged)
+            error = obstacle(courier.engine, courier.holds.codes())
+            self._answer_all(error, courier.reads_delivered)
 
     async def _rest(self, courier: Courier) -> None:
         engine = courier.engine
@@ -242,7 +264,8 @@ class Sync:
             # People cause these by deleting rows or tabs, and the next attempt sees what they did.
             if failures <= REJECTIONS_MAX:
                 return
-        self._log.emit("warn", "sync", "sync-failed", cause, attempt=failures)
+        if failures == 1 or not _is_replacement(error):
+            self._log.emit("warn", "sync", "sync-failed", cause, attempt=failures)
         if not (self._error and self._error.code in _FINAL_CODES):
             self._error = error
         self._attached.set()
@@ -258,6 +281,10 @@ class Sync:
                 await self._sleep_until_woken(due_seconds - monotonic_seconds())
                 if self._is_awaited():
                     break
+
+
+def _is_replacement(error: Exception) -> TypeGuard[StoreError]:
+    return isinstance(error, StoreError) and error.code == "writer-replaced"
 
 
 def _is_refusal(error: SoakdError) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from soakd.store.sync import edits
-from soakd.store.sync.cells import Cell, alike, same
+from soakd.store.sync.cells import Cell, alike, is_error, same
 from soakd.store.sync.grid import NO_ID, header_names
 from soakd.store.sync.input_tab import InputTab
 from soakd.store.sync.journal import Journal, Synced, field_bits
@@ -172,13 +172,15 @@ class Settlement:
         for write in row.cells:
             column = _name_at(self._header, write.column)
             replaced = cell_at(before, write.column)
-            if on_target and write.field and write.field.lower() == column:
-                about = schema.fields[write.field]
+            about = schema.fields.get(write.field or "")
+            if on_target and about and about.name.lower() == column:
                 typed = not any(alike(about, replaced, each) for each in (write.seen, write.value))
+                # The copy of a formula's error is not worded as a read words it.
+                typed &= not (is_error(replaced) and is_error(write.seen))
                 if not (typed and write.yields):
                     delivered.append(write)
                     if typed:
-                        where = (schema.name, row.id, write.field)
+                        where = (schema.name, row.id, about.name)
                         edits.open_conflict(
                             self._db, where, replaced, write.value, edits.BOTH_CHANGED
                         )
@@ -202,7 +204,8 @@ class Settlement:
             return
         fields = self._bits["id"]
         for write in writes:
-            if write.field and write.field != "id":
+            # The plan may be that of a release which had more fields.
+            if write.field and write.field != "id" and write.field in self._bits:
                 synced.cells[write.field] = write.value
                 fields |= self._bits[write.field]
         if doubted and row.receipt is not None:

@@ -78,7 +78,7 @@ class _Values(msgspec.Struct, rename="camel"):
 
 
 class _Match(msgspec.Struct, rename="camel"):
-    value_range: TabValues
+    value_range: TabValues | None = None
     data_filters: list[dict[str, Any]] = []
 
 
@@ -96,7 +96,8 @@ def from_filters(body: bytes, titles: list[str], tags: list[int]) -> Snapshot:
     asked = {title.lower(): title for title in titles}
     snapshot = Snapshot({}, tags_asked=frozenset(tags))
     for match in msgspec.json.decode(body, type=_Matches).value_ranges:
-        values = match.value_range
+        if (values := match.value_range) is None:
+            continue
         title = asked.get(values.title().lower(), "")
         for data_filter in match.data_filters:
             if lookup := data_filter.get("developerMetadataLookup"):

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 
 from soakd.core.clock import epoch_seconds
+from soakd.store.errors import StoreError
 from soakd.store.sync import edits
 from soakd.store.sync.courier import Courier
 from soakd.store.sync.engine import Engine
@@ -17,6 +18,18 @@ CELLS_WARNING = 8_000_000
 def held_tabs(engine: Engine | None, holds: dict[str, str]) -> dict[str, str]:
     inputs = engine.inputs.values() if engine else ()
     return holds | {tab.name: "header-broken" for tab in inputs if tab.is_broken()}
+
+
+def obstacle(engine: Engine | None, holds: dict[str, str]) -> StoreError | None:
+    """Why something is left although all that can be delivered has been."""
+    if held := held_tabs(engine, holds):
+        names = ", ".join(f"{name} ({code})" for name, code in held.items())
+        return StoreError("tab-held", f"all is delivered but for {names}")
+    inputs = engine.inputs.values() if engine else ()
+    if names := ", ".join(tab.name for tab in inputs if any(tab.duplicates.values())):
+        problem = f"all is delivered but for rows that share an id in {names}"
+        return StoreError("duplicate-id", f"{problem}: delete one, or change its id")
+    return None
 
 
 def read_status(

@@ -49,6 +49,8 @@ class Tab:
         self.row_count = self.column_count = 0
         self.changed: dict[str, None] = {}
         self.todo: dict[str, None] = {}
+        # The ids whose rows have changed in SQLite since the last batch was planned.
+        self.news: set[str] = set()
 
     def load(
         self, db: sqlite3.Connection, values: TabValues, patches: Sequence[Patch] = ()
@@ -83,6 +85,17 @@ class Tab:
             else:
                 self.todo.pop(row_id, None)
         return len(ids)
+
+    def note_news(self, row_id: str) -> None:
+        self.todo[row_id] = None
+        self.news.add(row_id)
+
+    def has_only_news(self) -> bool:
+        waiting = filterfalse(self.must_wait, self.todo)
+        return self.is_readable() and self.news.issuperset(waiting)
+
+    def first_free_row(self) -> int:
+        return len(self.grid.rows)
 
     def is_readable(self) -> bool:
         return bool(self.grid.rows) and not self.grid.missing()
@@ -155,7 +168,7 @@ class NewRows:
     def __init__(self, tab: Tab, batch: BatchBuilder) -> None:
         self._tab = tab
         self._batch = batch
-        self._first = len(tab.grid.rows)
+        self._first = tab.first_free_row()
         self._rows: list[orjson.Fragment] = []
         self._after: list[bytes] = []
 

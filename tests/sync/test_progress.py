@@ -1,0 +1,178 @@
+"""The sync keeps going, and `settle` means what it says."""
+
+import asyncio
+
+import anyio
+import httpx
+import pytest
+
+from soakd.emulator import ApiError
+from soakd.store import Entity, StoreError
+from tests.sync.support import INPUT, SYSTEM, Note, Task, simulated
+
+
+def keep_flushing(rig):
+    async def flush():
+        for size in range(1000, 2000):
+            await rig.change("t0", size=size)
+            await anyio.sleep(0.5)
+
+    return asyncio.create_task(flush())
+
+
+def recalculate_at_each_write(rig, row_id):
+    """As =NOW() and =RAND() do."""
+
+    def recalculate(call):
+        if call.is_write:
+            rig.type(row_id, "ratio", str(len(rig.calls)))
+
+    rig.emulator.after.append(recalculate)
+    rig.type(row_id, "ratio", "0.5")
+
+
+@pytest.mark.parametrize("change", ["update", "delete"])
+@simulated
+async def test_settle_raises_while_a_duplicate_id_keeps_a_change_from_its_row(rig, change):
+    await rig.start()
+    rig.person.duplicate_row(INPUT, 2)
+    await (rig.change("t1", title="ours") if change == "update" else rig.delete("t1"))
+    await rig.change("t2", title="unhindered")
+    with pytest.raises(StoreError, match=r"duplicate-id.*Task_Input|Task_Input.*duplicate-id"):
+        await rig.sync.settle()
+    assert rig.row("t2")["title"] == "unhindered"
+    rig.person.delete_rows(INPUT, 3)
+    await rig.sync.settle()
+    assert rig.titles(INPUT) == rig.titles(SYSTEM)
+    assert (await rig.sync.status()).pending_rows == 0
+
+
+@pytest.mark.parametrize("meddling", [None, INPUT, SYSTEM])
+@simulated
+async def test_settle_does_not_wait_for_flushes_that_came_after_it(rig, meddling):
+    await rig.start(4)
+    flusher = keep_flushing(rig)
+    await anyio.sleep(7)
+    await rig.change("t1", title="ours")
+    rig.type("t3", "title", "theirs")
+    if meddling:
+        rig.before_next_write(lambda: rig.person.sort(meddling, "id", descending=True))
+    with anyio.fail_after(30):
+        await rig.sync.settle()
+    flusher.cancel()
+    expected = [("t0", "title 0"), ("t1", "ours"), ("t2", "title 2"), ("t3", "theirs")]
+    assert rig.titles(INPUT) == rig.titles(SYSTEM) == expected
+
+
+@simulated
+async def test_steady_flushes_do_not_prolong_an_error_or_a_hold(rig):
+    def fail():
+        raise ApiError(503, "unavailable")
+
+    await rig.start()
+    rig.person.set_filter(INPUT, "id", ["t0"])
+    flusher = keep_flushing(rig)
+    await anyio.sleep(30)
+    rig.before_next_write(fail)
+    await anyio.sleep(30)
+    status = await rig.sync.status()
+    assert (status.last_error, status.held_tabs) == (None, {INPUT: "tab-filtered"})
+    rig.person.clear_filter(INPUT)
+    await anyio.sleep(30)
+    flusher.cancel()
+    assert rig.row("t0")["size"] > 1000
+
+
+@simulated
+async def test_a_formula_that_never_comes_to_rest_does_not_keep_settle_waiting(rig):
+    await rig.start()
+    recalculate_at_each_write(rig, "t1")
+    await rig.change("t2", title="ours")
+    with anyio.fail_after(30):
+        await rig.sync.settle()
+    assert rig.row("t2")["title"] == "ours"
+    assert (await rig.get("t1")).ratio
+
+
+@simulated
+async def test_such_a_formula_in_a_deleted_row_does_not_pile_up_conflicts(rig):
+    await rig.start()
+    await rig.delete("t1")
+    await rig.sync.settle()
+    recalculate_at_each_write(rig, "t1")
+    await anyio.sleep(200)
+    assert len(await rig.conflicts()) == 5
+    assert (await rig.sync.edits())[-1].value == rig.row("t1")["ratio"]
+
+
+class SlowLine(httpx.AsyncBaseTransport):
+    def __init__(self, emulator, *, up=1e9, down=1e9):
+        """In bytes a second."""
+        self.inner, self.up, self.down = emulator.transport(), up, down
+
+    async def handle_async_request(self, request):
+        await anyio.sleep(len(request.content) / self.up)
+        response = await self.inner.handle_async_request(request)
+        await anyio.sleep(len(await response.aread()) / self.down)
+        return response
+
+
+@pytest.mark.parametrize("speed", [{"up": 2000}, {"down": 5000}], ids=["write", "read"])
+@simulated(checked=False)
+async def test_a_request_that_is_too_large_for_its_time_limit_does_not_stall_the_sync(rig, speed):
+    await rig.open(transport=SlowLine(rig.emulator, **speed))
+    await rig.add(*(Note(id=f"n{n}", text="x" * 1000) for n in range(150)))
+    with anyio.fail_after(1200):
+        await rig.sync.settle()
+    rig.type("n7", "text", "theirs", "Note_Input")
+    await anyio.sleep(300)
+    assert (await rig.get("n7", Note)).text == "theirs"
+    assert len(rig.person.records("Note_System")) == 150
+
+
+def entities(count):
+    fields = {"__annotations__": {"id": str}}
+    return [type(f"Kind{n}", (Entity,), dict(fields), table=f"kind{n}") for n in range(count)]
+
+
+@pytest.mark.parametrize("refusal", ["It is protected.", "It has a filtered out row."])
+@simulated(checked=False)
+async def test_many_tabs_that_google_refuses_are_held_and_the_rest_is_delivered(rig, refusal):
+    kinds = entities(8)
+    await rig.open(entities=kinds)
+    locked = [str(rig.person.id_of(f"Kind{n}_System")) for n in range(8)]
+
+    def protect(call):
+        for index, request in enumerate(call.json["requests"] if call.is_write else ()):
+            if any(each in str(request) for each in locked):
+                raise ApiError(400, f"Invalid requests[{index}].updateCells: {refusal}")
+
+    rig.emulator.before.append(protect)
+    await rig.add(*(kind(id="a") for kind in kinds))
+    with anyio.fail_after(600), pytest.raises(StoreError, match="tab-held"):
+        await rig.sync.settle()
+    assert all(rig.row("a", f"Kind{n}_Input") for n in range(8))
+
+
+@simulated(checked=False)
+async def test_a_poll_of_many_tabs_keeps_its_url_short(rig):
+    kinds, targets = entities(40), []
+    rig.emulator.after.append(lambda call: targets.append(call.target))
+    await rig.open(entities=kinds)
+    await rig.add(kinds[-1](id="a"))
+    await rig.sync.settle()
+    assert rig.row("a", "Kind39_System")
+    assert max(map(len, targets)) < 2048
+
+
+@simulated
+async def test_checkboxes_down_a_column_are_not_taken_for_rows(rig):
+    await rig.start()
+    for row in range(4, 30):
+        rig.person.type(INPUT, row, "done", "FALSE")
+    writes = rig.sync.counts.writes
+    await rig.sync.settle()
+    assert (await rig.sync.edits(), rig.sync.counts.writes) == ([], writes)
+    await rig.add(Task(id="t3", title="new", size=3))
+    await rig.sync.settle()
+    assert rig.person.row_of(INPUT, "t3") == 4
