@@ -55,7 +55,11 @@ class GymGame:
         return getattr(self._env.unwrapped, method)()
 
     def reset(self, scene: str, seed: int) -> None:
-        self._observation, self._reward = self._env.reset(seed=seed)[0], 0.0
+        match self._env.reset(seed=seed):
+            case (observation, dict()):
+                self._observation, self._reward = observation, 0.0
+            case _:
+                raise Refusal("bad-game", "reset must return an observation and an info dict")
         self._problem = self._check(self._observation)
 
     def step(self, pad: int) -> bool:
@@ -125,10 +129,17 @@ def load_gym(name: str) -> Callable[[], GymGame]:
         elif environment_id not in registration.registry:
             with suppress(ImportError):
                 importlib.import_module("ale_py")
+        namespace, base, version = registration.parse_env_id(environment_id)
+        if version is None:
+            # The latest, as gymnasium.make would take.
+            version = registration.find_highest_version(namespace, base)
+            environment_id = registration.get_env_id(namespace, base, version)
         creator: Any = registration.spec(environment_id).entry_point
         creator = registration.load_env_creator(creator) if isinstance(creator, str) else creator
     except Exception as error:
         cause = str(error).rstrip(".")
         raise Refusal("bad-target", f"cannot load gym:{name}: {cause}") from None
-    can_draw = "rgb_array" in getattr(creator, "metadata", {}).get("render_modes", ())
+    # On a wrapper's class this is a property.
+    metadata = getattr(creator, "metadata", None)
+    can_draw = isinstance(metadata, dict) and "rgb_array" in metadata.get("render_modes", ())
     return partial(GymGame, environment_id, can_draw)

@@ -55,14 +55,15 @@ class Actions:
         low, high = _bounds(space)
         shifts = [AXIS_BITS * (len(self.axes) + index) for index in range(low.size)]
         self.axes += [f"axis{shift // AXIS_BITS}" for shift in shifts]
-        is_whole = numpy.issubdtype(space.dtype, numpy.integer)
+        is_whole = not numpy.issubdtype(space.dtype, numpy.floating)
         stride, rest = (high - low + is_whole) / (AXIS_MAX - 1), numpy.clip(0, low, high)
 
         def action_for(pad: int) -> Any:
             levels = numpy.array([pad >> shift & AXIS_MAX for shift in shifts])
             values = numpy.where(levels, numpy.minimum(low + (levels - 1) * stride, high), rest)
             values = numpy.floor(values) if is_whole else values
-            return values.astype(space.dtype).reshape(space.shape)[()]
+            action = values.astype(space.dtype).reshape(space.shape)
+            return action[()] if isinstance(space, spaces.Discrete) else action
 
         return action_for
 
@@ -71,8 +72,8 @@ def _bounds(space: Any) -> tuple[Any, Any]:
     if isinstance(space, spaces.Box):
         # An axis with no end gets a unit's range, as most such environments expect.
         low, high = space.low.astype(float), space.high.astype(float)
-        low = numpy.where(numpy.isfinite(low), low, numpy.minimum(high - 1, -1))
-        high = numpy.where(numpy.isfinite(high), high, numpy.maximum(low + 1, 1))
+        low = numpy.where(space.bounded_below, low, numpy.minimum(high - 1, -1))
+        high = numpy.where(space.bounded_above, high, numpy.maximum(low + 1, 1))
     elif isinstance(space, spaces.MultiBinary):
         low, high = numpy.zeros(space.shape), numpy.ones(space.shape)
     elif isinstance(space, spaces.Discrete):

@@ -19,6 +19,7 @@ class VirtualClock:
         self.now_ms = 0.0
         self._frame_began_ms = 0.0
         self._reads = 0
+        self._sound = _Sound()
         # By event type: the event, when it is due, its period, and how many are left (0: no end).
         self._timers: dict[int, tuple[pygame.event.Event, float, int, int]] = {}
 
@@ -35,6 +36,7 @@ class VirtualClock:
 
     def wait(self, milliseconds: float) -> int:
         self.now_ms += max(0, milliseconds)
+        self._sound.end()
         for kind, (event, due_ms, period_ms, left) in list(self._timers.items()):
             while kind in self._timers and due_ms <= self.now_ms and pygame.display.get_init():
                 pygame.event.post(event)
@@ -43,6 +45,9 @@ class VirtualClock:
                 if left == 0:
                     del self._timers[kind]
         return int(milliseconds)
+
+    def _sleep(self, seconds: float) -> None:
+        self.wait(seconds * 1000)
 
     def _set_timer(self, event: Any, millis: int, loops: int = 0) -> None:
         event = pygame.event.Event(event) if isinstance(event, int) else event
@@ -56,14 +61,37 @@ class VirtualClock:
         patched.time.get_ticks = lambda: int(self.read_ms())
         patched.time.wait = patched.time.delay = self.wait
         patched.time.set_timer = self._set_timer
-        _replace("sleep", lambda seconds: self.wait(seconds * 1000) and None)
+        _replace("sleep", self._sleep)
         for name, zero in (("time", EPOCH_START_SECONDS), ("monotonic", 0), ("perf_counter", 0)):
             _replace(name, lambda zero=zero: zero + self.read_ms() / 1000)
             _replace(f"{name}_ns", lambda zero=zero: int(zero * 1e9) + int(self.read_ms() * 1e6))
-        # Sound plays in real time, so to the game it is over at once.
         if pygame.mixer:
-            patched.mixer.get_busy = patched.mixer.music.get_busy = lambda: False
-            patched.mixer.music.set_endevent = lambda *_: None
+            self._sound.install()
+
+
+class _Sound:
+    """SDL plays in real time, so all is cut off when virtual time passes, with its end events."""
+
+    def __init__(self) -> None:
+        self._is_music_due_to_end = False
+
+    def install(self) -> None:
+        mixer: Any = pygame.mixer
+        real_play = mixer.music.play
+
+        def play(loops: int = 0, *arguments: Any, **keywords: Any) -> None:
+            real_play(loops, *arguments, **keywords)
+            self._is_music_due_to_end = loops >= 0
+
+        mixer.music.play = play
+        mixer.get_busy = mixer.music.get_busy = lambda: False
+
+    def end(self) -> None:
+        if pygame.mixer and pygame.mixer.get_init():
+            pygame.mixer.stop()
+            if self._is_music_due_to_end:
+                self._is_music_due_to_end = False
+                pygame.mixer.music.stop()
 
 
 def _replace(name: str, virtual: Callable[..., object]) -> None:
@@ -82,9 +110,10 @@ class _Clock:
 
     def __init__(self) -> None:
         self._ticked_ms = self.time.now_ms
-        self._elapsed_ms = 0
+        self._elapsed_ms = self._worked_ms = 0
 
     def tick(self, framerate: float = 0) -> int:
+        self._worked_ms = int(self.time.now_ms) - int(self._ticked_ms)
         if framerate:
             self.time.wait(self._ticked_ms + 1000 / framerate - self.time.now_ms)
         self._elapsed_ms = int(self.time.now_ms) - int(self._ticked_ms)
@@ -96,7 +125,8 @@ class _Clock:
     def get_time(self) -> int:
         return self._elapsed_ms
 
-    get_rawtime = get_time
+    def get_rawtime(self) -> int:
+        return self._worked_ms
 
     def get_fps(self) -> float:
         return 1000 / self._elapsed_ms if self._elapsed_ms else 0.0

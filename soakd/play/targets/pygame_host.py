@@ -17,6 +17,7 @@ import msgspec
 import numpy
 import pygame
 import xxhash
+from pygame._sdl2 import video
 
 from soakd.core.errors import SoakdError
 from soakd.core.streams import Stream
@@ -57,7 +58,7 @@ class _Host:
         self._pads: deque[int] = deque()
         self._input = Input(notes)
         self._clock = VirtualClock()
-        self._window: Any = None
+        self._screen: Callable[[], pygame.Surface | None] = pygame.display.get_surface
         self._polls = 0
         self._view: dict[str, object] = {"digest": None, "scene": "main", "holder": "other"}
 
@@ -65,15 +66,27 @@ class _Host:
         self._input.install()
         self._clock.install()
         patched: Any = pygame
-        patched.display.flip = patched.display.update = lambda *_, **__: self.end_frame()
+        real_flip = pygame.display.flip
+
+        def flip(*_: object, **__: object) -> None:
+            if pygame.display.get_surface() is None:
+                # For its error.
+                real_flip()
+            self._show(pygame.display.get_surface)
+
+        patched.display.flip = patched.display.update = flip
         for name in ("get", "poll", "pump", "peek"):
             setattr(pygame.event, name, self._counted(getattr(pygame.event, name)))
         patched.event.wait = self._wait
         if hasattr(pygame, "Window"):
-            patched.Window = type("Window", (pygame.Window,), {"flip": lambda w: self._flip(w)})
+            flips = {"flip": lambda window: self._show(window.get_surface)}
+            patched.Window = type("Window", (pygame.Window,), flips)
+        presents = {"present": lambda renderer: self._show(renderer.to_surface)}
+        patched._sdl2.Renderer = type("Renderer", (video.Renderer,), presents)
+        patched._sdl2.video.Renderer = patched._sdl2.Renderer
 
-    def _flip(self, window: Any) -> None:
-        self._window = window
+    def _show(self, screen: Callable[[], pygame.Surface | None]) -> None:
+        self._screen = screen
         self.end_frame()
 
     def _counted(self, poll: Callable[..., Any]) -> Callable[..., Any]:
@@ -95,9 +108,6 @@ class _Host:
             self.end_frame()
         return event
 
-    def _screen(self) -> pygame.Surface | None:
-        return self._window.get_surface() if self._window else pygame.display.get_surface()
-
     def end_frame(self) -> None:
         self._polls = 0
         self._clock.end_frame()
@@ -110,7 +120,7 @@ class _Host:
             self._serve(self._requests.readline())
         screen = self._screen()
         pad = (self._startup or self._pads).popleft()
-        self._input.apply(pad, screen.get_size() if screen else (1, 1))
+        self._input.apply(pad, screen.get_size() if screen else (1, 1), self._clock.now_ms)
 
     def _serve(self, line: bytes) -> None:
         if not line:
@@ -179,6 +189,8 @@ def _seed_everything(seed: int) -> None:
     patched.seed = patched._inst.seed
     random.seed(seed)
     numpy.random.seed(seed % 2**32)
+    real_numpy_seed, patched = numpy.random.seed, numpy.random
+    patched.seed = lambda seed=None: real_numpy_seed(stream.below(2**32) if seed is None else seed)
     numpy.random.default_rng = lambda seed=None: real_default_rng(
         stream.below(2**53) if seed is None else seed
     )
@@ -207,6 +219,8 @@ def host(program: Program, seed: int, home: str, requests: int, replies: int) ->
     except SoakdError as error:
         stand_in.finish({"refusal": error.message})
     except Exception as error:
+        if isinstance(error, pygame.error) and "video driver (dummy)" in str(error):
+            stand_in.finish({"refusal": f"the game cannot run without a display: {error}"})
         fault = classify(error)
         stand_in.finish({"panic": fault.location, "detail": fault.detail})
     stand_in.game_over()

@@ -14,7 +14,13 @@ _MODIFIERS = {
     KEY_CODES[name]: getattr(pygame, f"KMOD_{name.upper()}")
     for name in ("lshift", "rshift", "lctrl", "rctrl", "lalt", "ralt")
 }
+_SCANCODES = {
+    code: getattr(pygame, f"KSCAN_{name.upper()}", 0) for name, code in KEY_CODES.items()
+} | {pygame.K_BACKQUOTE: pygame.KSCAN_GRAVE, pygame.K_QUOTE: pygame.KSCAN_APOSTROPHE}
+# The keyboard is a US one.
+_SHIFTED = str.maketrans("`1234567890-=[]\\;',./", '~!@#$%^&*()_+{}|:"<>?')
 _KEY_COUNT = 512
+_real_key_states = pygame.key.get_pressed
 
 
 def key_code(name: str) -> int:
@@ -36,6 +42,8 @@ class _Keys:
         return _KEY_COUNT
 
     def __iter__(self) -> Iterator[bool]:
+        # pygame-ce raises here, and a game that does this crashes for its players too.
+        iter(_real_key_states())
         slots = {code % _KEY_COUNT for code in self._codes}
         return (slot in slots for slot in range(_KEY_COUNT))
 
@@ -49,13 +57,16 @@ class Input:
     def __init__(self, notes: Notes) -> None:
         masks = notes.layout().masks
         self._button_count = len(masks)
-        self._key_masks = {key_code(name): masks[name] for name in notes.keys + notes.last_resorts}
+        self._key_masks = {masks[name]: key_code(name) for name in notes.keys + notes.last_resorts}
         self._click_masks = {n: masks[name] for name, n in MOUSE_BUTTONS.items() if notes.mouse}
         self._keys: set[int] = set()
         self._keys_before: set[int] = set()
         self._clicks: set[int] = set()
         self._clicks_before: set[int] = set()
         self._pointer = self._pointer_last_asked = (0, 0)
+        self._takes_text = True
+        # The key that was pressed last, and when it is next repeated.
+        self._repeat: tuple[int, float] | None = None
 
     def install(self) -> None:
         key: Any = pygame.key
@@ -63,6 +74,8 @@ class Input:
         key.get_just_pressed = lambda: _Keys(self._keys - self._keys_before)
         key.get_just_released = lambda: _Keys(self._keys_before - self._keys)
         key.get_mods = self._modifiers
+        key.start_text_input = lambda: setattr(self, "_takes_text", True)
+        key.stop_text_input = lambda: setattr(self, "_takes_text", False)
         mouse: Any = pygame.mouse
         key.get_focused = mouse.get_focused = lambda: True
         mouse.get_pos = lambda *_, **__: self._pointer
@@ -83,20 +96,37 @@ class Input:
         (x, y), self._pointer_last_asked = self._pointer_last_asked, self._pointer
         return self._pointer[0] - x, self._pointer[1] - y
 
-    def apply(self, pad: int, screen_size: tuple[int, int]) -> None:
+    def apply(self, pad: int, screen_size: tuple[int, int], now_ms: float) -> None:
         self._keys_before, self._clicks_before = self._keys, self._clicks
-        self._keys = {code for code, mask in self._key_masks.items() if pad & mask}
+        self._keys = {code for mask, code in self._key_masks.items() if pad & mask}
         self._clicks = {number for number, mask in self._click_masks.items() if pad & mask}
-        for code in sorted(self._keys ^ self._keys_before):
-            kind = pygame.KEYDOWN if code in self._keys else pygame.KEYUP
-            text = chr(code) if code < 128 else ""
-            _post(kind, key=code, mod=self._modifiers(), unicode=text, scancode=0, window=None)
-            if kind == pygame.KEYDOWN and text and text.isprintable():
-                _post(pygame.TEXTINPUT, text=text, window=None)
+        self._type(now_ms)
         self._move(pad, screen_size)
         for number in sorted(self._clicks ^ self._clicks_before):
             kind = pygame.MOUSEBUTTONDOWN if number in self._clicks else pygame.MOUSEBUTTONUP
             _post(kind, pos=self._pointer, button=number, clicks=1, touch=False, window=None)
+
+    def _type(self, now_ms: float) -> None:
+        delay_ms, interval_ms = pygame.key.get_repeat() if pygame.display.get_init() else (0, 0)
+        changed = self._keys ^ self._keys_before
+        for code in sorted(changed, key=lambda code: (code not in _MODIFIERS, code)):
+            self._post_key(code)
+            if code in self._keys:
+                self._repeat = code, now_ms + delay_ms
+        if self._repeat and delay_ms:
+            code, due_ms = self._repeat
+            if code in self._keys and now_ms >= due_ms:
+                self._post_key(code)
+                self._repeat = code, max(now_ms, due_ms + interval_ms)
+
+    def _post_key(self, code: int) -> None:
+        kind = pygame.KEYDOWN if code in self._keys else pygame.KEYUP
+        text, modifiers = chr(code) if code < 128 else "", self._modifiers()
+        if modifiers & pygame.KMOD_SHIFT:
+            text = text.upper().translate(_SHIFTED)
+        _post(kind, key=code, mod=modifiers, unicode=text, scancode=_SCANCODES[code], window=None)
+        if kind == pygame.KEYDOWN and self._takes_text and text and text.isprintable():
+            _post(pygame.TEXTINPUT, text=text, window=None)
 
     def _move(self, pad: int, screen_size: tuple[int, int]) -> None:
         point = list(self._pointer)
@@ -107,7 +137,8 @@ class Input:
             movement = point[0] - self._pointer[0], point[1] - self._pointer[1]
             self._set_pointer(point)
             held = _flags(self._clicks_before, 3)
-            _post(pygame.MOUSEMOTION, pos=self._pointer, rel=movement, buttons=held, touch=False)
+            where = {"pos": self._pointer, "rel": movement}
+            _post(pygame.MOUSEMOTION, **where, buttons=held, touch=False, window=None)
 
 
 def _flags(numbers: set[int], count: int) -> tuple[bool, ...]:
