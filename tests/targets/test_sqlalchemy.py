@@ -97,6 +97,22 @@ def test_a_url_that_would_be_misread_is_refused_before_connecting(url, cause):
         load_target(f"sqlalchemy:{url}")
 
 
+async def test_a_sqlite_uri_names_the_same_database_as_its_path(tmp_path):
+    target = await opening(f"sqlite:///file:{tmp_path}/app.db?uri=true&timeout=3", tmp_path)
+    with pytest.raises(Refusal, match="database-in-use"):
+        await opening(f"sqlite:///{tmp_path}/app.db", tmp_path)
+    async with target.engine.connect() as connection:
+        assert await connection.scalar(sa.text("PRAGMA journal_mode")) == "wal"
+        assert await connection.scalar(sa.text("PRAGMA busy_timeout")) == 3000
+    await target.close()
+
+
+@pytest.mark.parametrize("name", [":memory:", "file::memory:?uri=true", "file:x?mode=memory&uri=1"])
+async def test_a_database_in_memory_becomes_the_run_s_file(tmp_path, name):
+    await (await opening(f"sqlite:///{name}", tmp_path)).close()
+    assert (tmp_path / "soak.sqlite").stat().st_size
+
+
 async def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(Refusal, match=r"no folder .*absent"):
         await opening(f"sqlite:///{tmp_path}/absent/app.sqlite", tmp_path)

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode, urlsplit
 
 import anyio
 import sqlalchemy as sa
@@ -53,10 +53,19 @@ def parse_url(text: str) -> sa.URL:
     return url.set(drivername=f"{dialect}+{driver}")
 
 
+def sqlite_file(url: sa.URL) -> str | None:
+    """None for a database in memory, of which each connection would have its own."""
+    name = url.database or ""
+    if name.startswith("file:") and sa.util.asbool(url.query.get("uri", False)):
+        name = "" if url.query.get("mode") == "memory" else unquote(urlsplit(name).path)
+    return None if name in ("", ":memory:") else name
+
+
 def _for_driver(url: sa.URL) -> tuple[sa.URL, dict[str, Any]]:
     """The URL and `connect_args`. asyncpg reads sslmode and its like from a DSN only."""
     if url.get_backend_name() == "sqlite":
-        return url, {"timeout": WAIT_SECONDS}
+        # These would win over the URL's own.
+        return url, {} if "timeout" in url.query else {"timeout": WAIT_SECONDS}
     if url.get_driver_name() != "asyncpg":
         return url, {}
     libpq = {k: v[-1] for k, v in url.normalized_query.items() if k not in ASYNCPG_PARAMETERS}
@@ -107,6 +116,8 @@ async def connected(url: sa.URL, tables: Iterable[sa.Table]) -> AsyncIterator[As
     url, connect_args = _for_driver(url)
     engine = create_async_engine(
         url,
+        # Before SQLAlchemy 2.0.38, aiosqlite's default was no pool.
+        poolclass=sa.AsyncAdaptedQueuePool,
         pool_size=CONNECTIONS,
         max_overflow=0,
         pool_timeout=WAIT_SECONDS,
@@ -145,7 +156,7 @@ def _lock_file(path: Path) -> Iterator[None]:
 
 @asynccontextmanager
 async def _claim_sqlite(engine: AsyncEngine) -> AsyncIterator[None]:
-    path = Path(str(engine.url.database)).resolve()
+    path = Path(str(sqlite_file(engine.url))).resolve()
     if not path.parent.is_dir():
         raise Refusal("bad-target", f"cannot open the database: there is no folder {path.parent}")
     # Not the database itself: closing any descriptor of that file would drop SQLite's locks.

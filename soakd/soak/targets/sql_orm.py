@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 
 from soakd.core.errors import Refusal, SoakdError
 from soakd.soak.targets.protocol import Factory, Query, Rejected, Row, Setup, Where
-from soakd.soak.targets.sql_database import connected, declare, parse_url
+from soakd.soak.targets.sql_database import connected, declare, parse_url, sqlite_file
 
 Column = sa.Column[Any]
 Condition = sa.ColumnElement[bool]
@@ -214,8 +214,10 @@ def sqlalchemy_factory(text: str) -> Factory:
     dialect = given.get_backend_name()
 
     async def open_session_target(setup: Setup) -> SessionTarget:
-        is_unplaced = dialect == "sqlite" and given.database in (None, "", ":memory:")
-        url = given.set(database=str(setup.database_path)) if is_unplaced else given
+        url = given
+        if dialect == "sqlite" and sqlite_file(given) is None:
+            url = given.set(database=str(setup.database_path))
+            url = url.difference_update_query(["uri", "mode", "cache"])
         registry = orm.registry()
         tables = {
             table.name: Mapped(table.entity, declare(table, registry.metadata), registry, dialect)
