@@ -59,6 +59,7 @@ def command(options: RunOptions) -> int:
     The run is live when SOAKD_SYNC_SPREADSHEET_URL is set, and local otherwise.
     """
     from soakd.soak.launch import default_directory, run_soak
+    from soakd.soak.summary import caveats
 
     if options.cleanup_only:
         return _clean_up(options)
@@ -71,6 +72,9 @@ def command(options: RunOptions) -> int:
         if is_writable:
             if summary.faults_never_fired and summary.status != "interrupted":
                 progress.notice(f"soakd: never fired: {', '.join(summary.faults_never_fired)}")
+            if summary.status == "passed":
+                for caveat in caveats(summary):
+                    progress.notice(f"soakd: {caveat}")
             directory = options.output_dir
             progress.notice(f"soakd: the run in {directory} {_ending(summary, directory)}")
     _print_result(msgspec.json.format(msgspec.json.encode(summary)))

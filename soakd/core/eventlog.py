@@ -80,7 +80,7 @@ def log_path(text: str) -> Path | None:
         return None
     stem = text.removesuffix(".txt")
     if os.path.basename(stem) in ("", ".", ".."):
-        raise Refusal("bad-setting", f"the log's path {text} does not end in a file's name")
+        raise Refusal("bad-setting", "the log's path does not end in a file's name")
     return Path(os.path.abspath(stem + ".txt"))
 
 

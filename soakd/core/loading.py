@@ -19,6 +19,10 @@ def load_factory(reference: str) -> Callable[..., Any]:
     module_name, _, name = reference.partition(":")
     if not module_name or not name:
         raise Refusal("bad-target", "write a Python target as python:module:factory")
+    if module_name.endswith(".py") or "/" in module_name:
+        module = os.path.basename(module_name).removesuffix(".py")
+        hint = f"write python:{module}:{name}, and start in its folder or put that in PYTHONPATH"
+        raise Refusal("bad-target", f"a Python target names a module, not a file: {hint}")
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:

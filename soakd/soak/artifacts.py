@@ -1,6 +1,7 @@
 """A run's directory: its file names, and reading and writing its records."""
 
 import os
+import shutil
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,7 @@ SUMMARY_PAGE = "summary.md"
 REPORT = "report.html"
 LOG = "soakd-internal-log.txt"
 COLLECTED_LOG = "collected-log.txt"
+# An outside target may make it a folder.
 DATABASE = "soak.sqlite"
 LEDGER = "people-ledger.json"
 SIMULATED_SHEET = "simulated-sheet"
@@ -96,6 +98,8 @@ class RunDirectory(Directory):
         self.remove([SUMMARY])
         # On its own, so that no crash leaves a state beside half of its files.
         self.remove([STATE])
+        if (folder := self.path / DATABASE).is_dir() and not folder.is_symlink():
+            shutil.rmtree(folder)
         self.remove([*DOCUMENTS, *STREAMS, *DATABASE_FILES, *self.debris()])
         for path in log_files:
             if self.contains(path.parent):

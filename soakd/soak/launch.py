@@ -114,7 +114,8 @@ def _check_outside_log(directory: RunDirectory, log: EventLog) -> None:
         try:
             log.touch()
         except OSError as error:
-            raise Refusal("bad-option", f"cannot write the log {path}: {error.strerror}") from None
+            # Its path is never repeated: it may name a customer or a host.
+            raise Refusal("bad-option", f"cannot write the log file: {error.strerror}") from None
 
 
 def _sheets(is_simulated: bool, environment: Mapping[str, str]) -> SheetsSettings | None:

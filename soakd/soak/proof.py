@@ -1,7 +1,5 @@
 """Proves that a target's rows are ones that the seed and the history allow."""
 
-import stat
-
 from soakd.soak.answers import same
 from soakd.soak.artifacts import DATABASE, DATABASE_FILES, SIMULATED_SHEET, RunDirectory, Unprovable
 from soakd.soak.history import History, Rows, Unrecorded
@@ -20,7 +18,8 @@ def check_database(directory: RunDirectory, state: State) -> None:
     """Before the target opens, since opening would make whatever is missing."""
     for name in DATABASE_FILES:
         path = directory.path / name
-        if path.is_symlink() or (path.exists() and not stat.S_ISREG(path.stat().st_mode)):
+        is_their_folder = name == DATABASE and state.params.target != "builtin" and path.is_dir()
+        if path.is_symlink() or (path.exists() and not (path.is_file() or is_their_folder)):
             raise Unprovable("database-not-regular", f"{name} is a link or not a plain file")
     sheet = directory.path / SIMULATED_SHEET
     if state.mode == "simulated" and (sheet.is_symlink() or not any(sheet.glob("*"))):

@@ -3,8 +3,10 @@
 import asyncio
 import ctypes
 import gc
+import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -101,8 +103,9 @@ class Sampler:
         )
 
     def _database_bytes(self) -> int:
-        total = 0
-        for name in DATABASE_FILES:
+        path, total = self._runtime.setup.database_path, 0
+        inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+        for file in (*map(path.with_name, DATABASE_FILES), *inside):
             with suppress(OSError):
-                total += self._runtime.setup.database_path.with_name(name).lstat().st_size
+                total += file.lstat().st_size
         return total

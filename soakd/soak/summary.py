@@ -1,7 +1,7 @@
 """The verdict of a run, as summary.json and summary.md."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import timedelta
 from typing import Literal
@@ -10,6 +10,7 @@ import msgspec
 
 from soakd.core.clock import timestamp
 from soakd.core.options import flag_of
+from soakd.core.words import counted
 from soakd.soak.artifacts import CYCLES, OPERATIONS, RESOURCES, RunDirectory, Unprovable
 from soakd.soak.cycle import percentile
 from soakd.soak.drift.watch import DriftWatch, describe
@@ -218,6 +219,19 @@ def _first_failure(directory: RunDirectory, record: CycleRecord) -> Failure:
         failed = [t.failure() for t in turns if t.status == "failed" and t.cycle == record.cycle]
     in_prologue = [failure for failure in record.failures if failure.step == "prologue"]
     return (in_prologue or failed or record.failures)[0]
+
+
+def caveats(summary: Summary) -> Iterator[str]:
+    """What a `passed` does not vouch for."""
+    if summary.skipped_checks:
+        yield f"not checked, as the target lacks them: {', '.join(summary.skipped_checks)}"
+    unjudged = [check.name for check in summary.drift if check.result == "not run"]
+    if summary.mode == "simulated":
+        unjudged.remove("cpu")
+    if unjudged:
+        yield f"not checked for drift: {', '.join(unjudged)}; soakd verify says why"
+    if retries := summary.operations.retries:
+        yield f"operations raised {counted(retries, 'time')}, and passed when tried again"
 
 
 def repeat_command(state: State) -> str:

@@ -108,7 +108,7 @@ def contents(path):
             found[file.name] = file.readlink()
         elif file.is_file() and not file.name.startswith("soak.sqlite"):
             found[file.name] = file.read_bytes()
-    if database.exists() and not any(each.is_symlink() for each in Path(path).iterdir()):
+    if database.is_file() and not any(each.is_symlink() for each in Path(path).iterdir()):
         try:
             with closing(sqlite3.connect(database)) as connection:
                 found["database"] = list(connection.iterdump())

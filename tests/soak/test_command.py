@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import resource
 import shlex
 import signal
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from soakd.cli.main import execute
-from tests.soak.support import fast_builtin, intercepting, interrupt
+from tests.soak.support import fast_builtin, intercepting, interrupt, lines
 
 ROOT = Path(__file__).parents[2]
 
@@ -61,6 +62,13 @@ def test_a_passed_run_exits_0_though_nobody_can_read_its_summary(tmp_path, redir
     assert (done.returncode, "Error" in done.stderr) == (0, False)
 
 
+def test_a_pass_says_what_it_does_not_vouch_for(tmp_path, capsys):
+    arguments = command(tmp_path, "--cycles", "1")[3:]
+    assert execute([*arguments, "--target", "python:examples.stores.plain_sqlite:Database"]) == 0
+    errors = capsys.readouterr().err
+    assert "as the target lacks them: " in errors and "drift: memory, files" in errors
+
+
 def chatty_factory(setup):
     print("connecting")
     return fast_builtin()(setup)
@@ -71,6 +79,32 @@ def test_what_a_target_prints_stays_out_of_the_summary(tmp_path, capsys):
     assert execute([*arguments, "--target", f"python:{__name__}:chatty_factory"]) == 0
     output, errors = capsys.readouterr()
     assert (json.loads(output)["status"], "connecting" in errors) == ("passed", True)
+
+
+def test_the_defaults(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "absent.json")
+    assert execute(["run", "--cycles", "1", "--no-report"]) == 0
+    (path,) = tmp_path.glob(".local/soak/run-2*/state.json")
+    state = json.loads(path.read_bytes())
+    assert (state["seed"], state["mode"]) == (0x50414B53, "local")
+    assert re.fullmatch("soak-[0-9a-z]{4,32}", state["runId"])
+    assert (
+        state["params"].items()
+        >= {
+            "durationHours": 24,
+            "intervalSeconds": 300,
+            "actors": 4,
+            "operationsPerActor": 20,
+            "maxConsecutiveFailures": 5,
+        }.items()
+    )
+    entities = "Customer Order InventoryItem Task AuditEvent FeatureFlag"
+    tables = "customers orders inventory_items tasks audit_events feature_flags"
+    assert set(lines(path.with_name("cycles.jsonl"))[0]["tablesTouched"]) == {
+        *(f"Soak{name}" for name in entities.split()),
+        *(f"soak_{name}" for name in tables.split()),
+    }
 
 
 async def interrupted_factory(_):
@@ -121,6 +155,10 @@ def test_a_terminal_shows_the_time_left(tmp_path):
         ("--duration-hours nan", "--duration-hours"),
         ("--interval-seconds -1", "--interval-seconds"),
         ("--actors 65", "--actors"),
+        ("--actors 0", "--actors"),
+        ("--operations-per-actor 0", "--operations-per-actor"),
+        ("--max-consecutive-failures 1001", "--max-consecutive-failures"),
+        ("--seed -1", "--seed"),
         ("--actors 1.5", "--actors"),
         ("--operations-per-actor 1001", "--operations-per-actor"),
         ("--max-consecutive-failures 0", "--max-consecutive-failures"),
@@ -133,12 +171,13 @@ def test_a_terminal_shows_the_time_left(tmp_path):
         ("--extend-hours 1", "--resume"),
         ("--target mysql://u:hunter2@db", "target"),
         ("--target python:no_such_module:make", "no_such_module"),
+        ("--target python:lib/mine.py:make", "write python:mine:make"),
         ("--simulate --target exec:true", "real time"),
         ("--faults all", "--simulate"),
         ("--simulate --faults netwrok", "did you mean network"),
         ("--cleanup-only", "SOAKD_SYNC_SPREADSHEET_URL"),
-        ("--log-file /proc/soakd/log", "cannot write the log"),
-        ("--log-file logs/", "a file's name"),
+        ("--log-file /proc/hunter2/log", "cannot write the log"),
+        ("--log-file hunter2/", "a file's name"),
         ("--switches random", "--simulate"),
         ("--output-dir /proc/soakd", "cannot write"),
     ],

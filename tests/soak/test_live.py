@@ -1,7 +1,9 @@
 """Live mode against the emulator, in virtual time."""
 
+import asyncio
 import json
 import shutil
+from itertools import pairwise
 
 import httpx
 import pytest
@@ -14,7 +16,17 @@ from soakd.sheets import SheetsSettings
 from soakd.soak.live.cleanup import clean_up
 from soakd.soak.options import RunOptions
 from tests.emulator.discovery import check_call
-from tests.soak.support import SMALL, contents, criteria, fast_builtin, lines, soak, sql, wrapping
+from tests.soak.support import (
+    SMALL,
+    AfterCycle,
+    contents,
+    criteria,
+    fast_builtin,
+    lines,
+    soak,
+    sql,
+    wrapping,
+)
 from tests.soak.test_tampering import CYCLES, change
 
 
@@ -105,6 +117,37 @@ def test_a_target_that_says_it_syncs_and_sends_nothing_fails(sheet, tmp_path):
         tmp_path / "run", {"builtin": builtin}, cycles=10, max_consecutive_failures=11
     )
     assert (summary.status, summary.convergence.failed, summary.probes.failed) == ("failed", 10, 1)
+    last, found = lines(tmp_path / "run" / CYCLES)[-1], criteria(tmp_path / "run")
+    # Each check ends with its own budget, however much of the run's is left.
+    assert (last["probe"]["seconds"], last["convergence"]["seconds"]) == pytest.approx((120, 180))
+    assert found["live probes"] == found["live convergence"] == "failed"
+
+
+def test_the_observer_is_paced_and_reads_every_tab_in_one_request(sheet, tmp_path):
+    def builtin(**_):
+        return lambda setup: fast_builtin()(type(setup)(setup.tables, setup.database_path))
+
+    calls = []
+    sheet.emulator.before.append(lambda call: calls.append((epoch_seconds(), call)))
+    sheet.soak(tmp_path / "run", {"builtin": builtin}, cycles=1)
+    assert min(b[0] - a[0] for a, b in pairwise(calls)) == pytest.approx(2.5)
+    assert str(calls[-1][1].query).count("_System") == 2
+
+
+def test_an_accepted_edit_that_is_later_overwritten_fails_the_run(sheet, tmp_path):
+    async def wrap(target, _):
+        async def overwrite():
+            fork = target.fork()
+            await fork.update("soak_orders", "main0000010", {"status": "before-edit-c10"})
+            await fork.flush()
+
+        progress.act = lambda: tasks.append(asyncio.create_task(overwrite()))
+        return target
+
+    progress, tasks = AfterCycle(10, None), []
+    options = {"cycles": 11, "interval_seconds": 10, "progress": progress}
+    summary = sheet.soak(tmp_path / "run", wrapping(wrap), **options)
+    assert (summary.status, summary.probes.ok, summary.convergence.failed) == ("failed", 1, 1)
 
 
 def test_a_target_that_does_not_sync_is_refused(sheet, tmp_path):

@@ -1,6 +1,7 @@
 """The workload is what it claims to be."""
 
 from collections import Counter
+from itertools import product
 
 from soakd.soak.operations import KINDS
 from soakd.soak.plan import TABLE_ROWS_PLATEAU, Planner
@@ -30,6 +31,29 @@ def test_actors_change_only_their_own_rows_and_old_ones_too():
                     assert made[key][0] == operation.actor
                     ages.add(cycle - made[key][1])
     assert 0 in ages and max(ages) > 15
+
+
+def test_the_prologue_keeps_one_row_churns_another_and_updates_the_first():
+    prologue = planner().next_cycle().prologue
+    for table in TABLES:
+        writes = [write for each in prologue if each.table == table for write in each.writes]
+        main, churn = writes[0].row_id, writes[1].row_id
+        assert main != churn
+        assert [write[:2] for write in writes] == [
+            ("insert", main),
+            ("insert", churn),
+            ("delete", churn),
+            ("update", main),
+        ]
+
+
+def test_each_cycle_scans_and_samples_every_table_and_probes_go_round():
+    plans = planner(actors=1, operations=1)
+    cycles = [plans.next_cycle() for _ in range(70)]
+    kinds = ("scan", "paged", "find_and_count")
+    assert {(each.table, each.kind) for each in cycles[0].checks} == set(product(TABLES, kinds))
+    probed = {plan.number: plan.edit.table.name for plan in cycles if plan.edit}
+    assert probed == dict(zip(range(10, 71, 10), [*TABLES, "soak_customers"], strict=True))
 
 
 def test_leaving_out_queries_changes_no_write():

@@ -10,6 +10,7 @@ from soakd.core.errors import Refusal
 from soakd.core.progress import Progress
 from soakd.core.virtual import virtual_loop
 from soakd.soak.targets.protocol import FEATURES, TargetLost
+from soakd.store import StoreError
 from tests.soak.support import (
     SMALL,
     AfterCycle,
@@ -22,6 +23,8 @@ from tests.soak.support import (
     sql,
     wrapping,
 )
+
+TINY = {"actors": 1, "operations_per_actor": 1, "tables": "soak_tasks"}
 
 
 def test_a_default_run_passes_and_is_accepted(tmp_path):
@@ -195,6 +198,62 @@ def test_a_replacement_that_cannot_open_stops_the_run(tmp_path):
     assert lines(tmp_path / "cycles.jsonl")[-1]["abort"] == "reopen-cleanup-failed"
     resumed = soak(tmp_path, resume=True)
     assert (resumed.status, resumed.cycles) == ("failed", 61)
+
+
+def test_a_reopen_closes_the_old_runtime_first_and_no_late_start_is_left_open(tmp_path):
+    def logging(events, open_seconds):
+        async def wrap(target, _):
+            events.append("open")
+            await anyio.sleep(open_seconds)
+            close = target.close
+            target.close = lambda: events.append("close") or close()
+            return target
+
+        return wrapping(wrap)
+
+    reopened, late = [], []
+    soak(tmp_path / "a", cycles=60, hooks=logging(reopened, 0), **TINY)
+    soak(tmp_path / "b", duration_hours=0.01, hooks=logging(late, 40), **TINY)
+    assert (reopened, late) == (["open", "close"] * 2, ["open", "close"])
+
+
+def test_an_old_runtime_that_will_not_close_stops_the_run_at_its_reopen(tmp_path):
+    summary = soak(tmp_path, cycles=61, hooks=closing_badly(1, 2), **TINY)
+    assert (summary.status, summary.stop_reason, summary.cycles) == ("failed", "reopen-failed", 60)
+
+
+def test_a_reopen_that_loses_a_row_records_the_count_that_it_saw(tmp_path):
+    async def wrap(target, opening):
+        if opening == 2:
+            sql(tmp_path, "DELETE FROM soak_tasks WHERE id = 'main0000002'")
+        return target
+
+    rows = soak(tmp_path, cycles=60, hooks=wrapping(wrap), **TINY).table_rows["soak_tasks"]
+    reopen = lines(tmp_path / "cycles.jsonl")[-1]["reopen"]
+    assert (reopen["status"], reopen["counts"]) == ("failed", {"soak_tasks": rows - 1})
+    found = criteria(tmp_path)
+    assert (found["reopens"], found["history"]) == ("failed", "ok")
+
+
+def test_a_local_cycle_that_has_begun_may_end_after_the_budget(tmp_path):
+    async def slowly(original, *arguments):
+        await anyio.sleep(10)
+        return await original(*arguments)
+
+    summary = soak(tmp_path, duration_hours=0.01, hooks=intercepting("flush", slowly), **TINY)
+    assert (summary.status, summary.cycles) == ("passed", 1)
+    assert summary.elapsed_seconds > 36
+
+
+def test_a_failure_is_recorded_with_the_store_s_code_and_a_sample_with_each_gauge(tmp_path):
+    async def refuse(*_):
+        raise StoreError("database-damaged", "secret-text")
+
+    soak(tmp_path, cycles=1, hooks=intercepting("find_one", refuse))
+    failed = [turn for turn in lines(tmp_path / "operations.jsonl") if turn["status"] == "failed"]
+    assert {(t["reason"], t["code"]) for t in failed} == {("unexpected-throw", "database-damaged")}
+    (sample,) = lines(tmp_path / "resources.jsonl")
+    assert all(sample[name] > 0 for name in ("rssBytes", "heapBlocks", "dbBytes", "uptimeSeconds"))
 
 
 def test_a_reopen_that_loses_content_but_no_count_fails(tmp_path):

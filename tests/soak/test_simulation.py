@@ -31,6 +31,12 @@ def test_every_fault_fires_and_the_digest_is_the_local_one(tmp_path):
     assert "failed" not in results.values()
 
 
+def test_a_simulation_ignores_the_sync_s_variables(tmp_path):
+    environment = {"SOAKD_SYNC_RATE_LIMIT_INTERVAL_MS": "x", "SOAKD_SYNC_SPREADSHEET_URL": "x"}
+    summary = soak(tmp_path, simulate=True, cycles=1, environment=environment, **SMALL)
+    assert (summary.status, summary.mode) == ("passed", "simulated")
+
+
 def test_a_fault_that_never_fired_is_reported(tmp_path):
     never_fired = soak(tmp_path, cycles=1, faults="people", **SHORT).faults_never_fired
     assert len(never_fired) > 10

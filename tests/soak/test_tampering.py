@@ -11,7 +11,7 @@ from soakd.cli.main import execute
 from soakd.core.errors import Refusal
 from soakd.soak import records
 from tests.soak.powercut import RecordingDisk
-from tests.soak.support import SMALL, contents, lines, resealed, soak, sql
+from tests.soak.support import SMALL, contents, intercepting, interrupt, lines, resealed, soak, sql
 from tests.soak.test_crash_steps import completed
 
 KINDS = {
@@ -138,6 +138,7 @@ FINISHED = {
     "a fractional cycle": (change(STATE, lastCompletedCycle=1.5), "state-invalid"),
     "an uppercase run id": (change(STATE, runId="soak-ABCDEF"), "run-id-invalid"),
     "a short run id": (change(STATE, runId="soak-abc"), "run-id-invalid"),
+    "a long run id": (change(STATE, runId="soak-" + "a" * 33), "run-id-invalid"),
     "a URL as run id": (change(CHECKPOINT, runId="https://x.invalid/d/1"), "run-id-invalid"),
     "another run's marker": (change(CHECKPOINT, runId="soak-abcdef"), "run-id-mismatch"),
     "no marker": (remove(CHECKPOINT), "checkpoint-missing"),
@@ -160,6 +161,10 @@ FINISHED = {
     "time used": (change(STATE, elapsedSeconds=86_000, forged=False), "checksum-mismatch"),
     "no database": (remove("soak.sqlite"), "database-missing"),
     "an empty database": (rewrite("soak.sqlite", lambda _: b""), "database-missing"),
+    "a folder for a database": (
+        both(remove("soak.sqlite"), lambda path: (path / "soak.sqlite").mkdir()),
+        "database-not-regular",
+    ),
     "a database of junk": (rewrite("soak.sqlite", lambda _: b"x" * 5000), "database-unreadable"),
     **{
         f"a linked soak.sqlite{suffix}": (link(f"soak.sqlite{suffix}"), "database-not-regular")
@@ -253,6 +258,11 @@ CASES = {
         ],
         "row-missing",
     ),
+    "turns in flight that are no prefix": (
+        "turns-recorded",
+        reorder(OPERATIONS, lambda rows: rows[:-3] + rows[-2:]),
+        "history-gap",
+    ),
     "a recorded cycle with a row missing": (
         "recorded",
         run_sql("DELETE FROM soak_tasks WHERE id LIKE 'a%c0000061%'"),
@@ -293,6 +303,13 @@ def test_tampering_is_refused(bases, tmp_path, capsys, case):
 @pytest.mark.parametrize("base", ["finished", "unrecorded", "turns-recorded", "recorded"])
 def test_each_base_resumes_when_left_alone(bases, tmp_path, base):
     assert soak(shutil.copytree(bases / base, tmp_path / "run"), resume=True).status == "passed"
+
+
+def test_a_state_before_its_first_cycle_may_count_no_rows(tmp_path):
+    soak(tmp_path, hooks=intercepting("flush", lambda *_: interrupt()), **SMALL)
+    change(STATE, tableRows={"soak_tasks": 1})(tmp_path)
+    with pytest.raises(Refusal, match="row-count-mismatch"):
+        soak(tmp_path, resume=True)
 
 
 def damaged(data, chance):

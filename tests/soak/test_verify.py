@@ -19,6 +19,8 @@ from tests.soak.test_tampering import (
     run_sql,
 )
 
+COUNTS = {"total": 24, "ok": 24, "expectedErrors": 0, "failures": 0, "retries": 0}
+
 
 @pytest.fixture(scope="module")
 def passed(tmp_path_factory):
@@ -39,6 +41,7 @@ def claim(**fields):
         (claim(stopReason="duration-budget-reached"), "history"),
         (claim(mode="live"), "history"),
         (claim(elapsedSeconds=86_400), "history"),
+        (claim(operations=COUNTS | {"total": 25}), "operations"),
         (claim(tableRows={}), "tables"),
         (claim(digest="0" * 64), "determinism"),
         (remove("summary.md"), "artifacts"),

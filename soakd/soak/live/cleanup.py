@@ -59,7 +59,7 @@ def _run_of(path: Path, settings: SheetsSettings) -> RunDirectory:
     run = RunDirectory(path)
     state = run.peek(STATE)
     # A run makes its database, then its tabs, and only then its state.
-    if not (state or (path / DATABASE).is_file()):
+    if not (state or (path / DATABASE).exists()):
         raise Refusal("state-missing", f"{path} holds no store soak; no tab was removed")
     if state and state.get("spreadsheet") != fingerprint(settings):
         message = f"the run in {path} did not use this spreadsheet; no tab was removed"

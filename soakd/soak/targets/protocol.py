@@ -115,7 +115,7 @@ class Setup:
     """What a factory is given, at the start and again at each reopen."""
 
     tables: Sequence[Table]
-    # A file name in the run's directory for the target to use; a fresh run removes the file.
+    # A name in the run's directory for the target's file or folder; a fresh run removes it.
     database_path: Path
     log: EventLog = field(default_factory=EventLog)
     # False in local mode and while a resume proves the rows: the target must not sync then.
