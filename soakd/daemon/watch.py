@@ -2,8 +2,10 @@
 
 import itertools
 import os
+import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -15,11 +17,12 @@ from soakd.daemon.status import Status, is_held, read_status
 PAUSE_SECONDS = 1
 START_SECONDS_MAX = 10
 _STARTERS = ("run", "play", "scenario", "serve")
+_OUTPUT_DIR = re.compile(r"\0--output-dir[=\0]([^\0]+)")
 
 
 def watch(folder: Path) -> Iterator[Status]:
     """The process may have been started a moment ago, and not yet have replaced what is there."""
-    starters = _just_started()
+    starters = _just_started(folder.resolve())
     start_looks = START_SECONDS_MAX // PAUSE_SECONDS
     has_been_alive = False
     for look in itertools.count():
@@ -45,18 +48,23 @@ def watch(folder: Path) -> Iterator[Status]:
         time.sleep(PAUSE_SECONDS)
 
 
-def _just_started() -> list[psutil.Process]:
+def _just_started(folder: Path) -> list[psutil.Process]:
     """Until it takes the lock, nothing in the directory tells of a soakd that is starting."""
-    since = epoch_seconds() - START_SECONDS_MAX
-    return [
-        process
-        for process in psutil.process_iter(["create_time", "cmdline"])
-        if (process.info["create_time"] or 0) > since
-        and any(
-            os.path.basename(program) == "soakd" and command in _STARTERS
-            for program, command in itertools.pairwise(process.info["cmdline"] or ())
-        )
-    ]
+    since, starters = epoch_seconds() - START_SECONDS_MAX, []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.create_time() > since and _may_write_to(process, folder):
+                starters.append(process)
+    return starters
+
+
+def _may_write_to(process: psutil.Process, folder: Path) -> bool:
+    words = process.cmdline()
+    pairs = itertools.pairwise(map(os.path.basename, words))
+    if not any(program == "soakd" and command in _STARTERS for program, command in pairs):
+        return False
+    named = _OUTPUT_DIR.search("\0".join(words))
+    return not named or folder.is_relative_to(Path(process.cwd(), named[1]).resolve())
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -35,6 +35,7 @@ def between_looks(monkeypatch):
     """Steps to take, one in place of each pause of a watch. Other tests' jobs are not seen."""
     steps = []
     monkeypatch.setattr(watch, "time", SimpleNamespace(sleep=lambda _: steps.pop(0)()))
+    monkeypatch.setattr(watch, "epoch_seconds", lambda: 0)
     monkeypatch.setattr(watch, "_STARTERS", (f"run-{os.getpid()}",))
     return steps
 
@@ -87,13 +88,26 @@ def write(folder, name, **content):
     (folder / name).write_text(json.dumps(content))
 
 
+@contextmanager
+def starting_in(folder):
+    """A process with the command line of a soakd that has not got as far as the lock."""
+    words = [sys.executable, "-ISc", "print(flush=True); open(0).read()", "soakd", *watch._STARTERS]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*words, "--output-dir", "."], cwd=folder, **pipes) as starter:
+        starter.stdout.readline()
+        yield
+
+
+@pytest.mark.usefixtures("between_looks")
+def test_a_watch_does_not_wait_for_a_run_that_is_starting_elsewhere(live_run, tmp_path_factory):
+    with starting_in(tmp_path_factory.mktemp("elsewhere")):
+        assert [status.state for status in watch.watch(live_run)] == ["interrupted"]
+
+
 def test_a_watch_follows_a_starting_run_and_not_the_one_that_it_replaces(tmp_path, between_looks):
     write(tmp_path, "state.json")
     write(tmp_path, "summary.json", status="passed")
-    words = [sys.executable, "-ISc", "print(flush=True); open(0).read()", "soakd", *watch._STARTERS]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(words, **pipes) as starter, ExitStack() as lock:
-        starter.stdout.readline()
+    with starting_in(tmp_path), ExitStack() as lock:
 
         def take_over():
             lock.enter_context(Directory(tmp_path).locked())
