@@ -1,8 +1,9 @@
 """Whole files: the JSON documents that jobs store, and the text that people write."""
 
 import os
+import re
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -70,3 +71,21 @@ def read_text(path: Path, bytes_max: int) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Unreadable("this is not UTF-8; save the file as UTF-8", line) from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises Unreadable. It names a character that only looks right, and quotes no value."""
+    import tomllib
+    import unicodedata
+
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise Unreadable("the file is nested too deeply") from None
+    except ValueError as error:
+        hint = ""
+        if place := re.search(r"at line (\d+), column (\d+)", str(error)):
+            character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+            if not character.isascii():
+                hint = f"; there is a {unicodedata.name(character, 'special character').lower()}"
+        raise Unreadable(f"not valid TOML: {error}{hint}") from None

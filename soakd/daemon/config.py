@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 from msgspec import Meta
 
-from soakd.core.documents import Unreadable, read_text
+from soakd.core.documents import Unreadable, parse_toml, read_text
 from soakd.core.errors import Refusal
 from soakd.core.options import Options, nearest, parse_options
 from soakd.core.redaction import without_secrets
@@ -121,7 +120,12 @@ def load_config(path: Path, output_dir: Path | None = None) -> Config:
             document["output_dir"] = str(output_dir.absolute())
         if misplaced := document.keys() & {"kind", "after", "live", "repeat"}:
             raise _bad(f"{min(misplaced)} belongs in a [jobs.NAME] table")
+        if "output_dir" not in document:
+            raise _bad('there is no output_dir; put output_dir = "results" before any table')
         keys = parse_options(DaemonKeys, document, flags=False)
+        if re.search(r"[\\\0-\x1f]", keys.output_dir):
+            # Between double quotes, the \r of C:\results is a carriage return.
+            raise _bad("output_dir: write a path with /, and without backslashes")
         if not keys.jobs:
             raise _bad("there are no jobs; add a [jobs.NAME] table")
         jobs = {name: _job(name, table, folder) for name, table in keys.jobs.items()}
@@ -157,15 +161,13 @@ def _at(place: str) -> Iterator[None]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(read_text(path, CONFIG_BYTES_MAX))
+        document = parse_toml(read_text(path, CONFIG_BYTES_MAX))
         if _has_nul(document):
             raise _bad("a string has a NUL character in it")
     except Unreadable as error:
         raise _bad(str(error)) from None
     except RecursionError:
         raise _bad("the file is nested too deeply") from None
-    except ValueError as error:
-        raise _bad(f"not valid TOML: {error}") from None
     return document
 
 

@@ -2,12 +2,14 @@
 
 import glob
 import importlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from soakd.core.loading import split_command
 from soakd.core.options import Options, describe, flag_of
 
 Kind = Literal["run", "play", "scenario"]
@@ -34,6 +36,8 @@ def check_target(kind: Kind, target: str) -> None:
         from soakd.play.targets import split_target
 
         split_target(target)
+    if target.startswith("exec:"):
+        split_command(target.removeprefix("exec:"))
 
 
 def seeded(kind: Kind, values: Mapping[str, Any], number: int) -> dict[str, int]:
@@ -51,7 +55,7 @@ def seeded(kind: Kind, values: Mapping[str, Any], number: int) -> dict[str, int]
 
 
 def as_flags_take_them(kind: Kind, values: Mapping[str, Any]) -> dict[str, Any]:
-    """TOML has lists where flags have commas, and one item needs no brackets."""
+    """TOML has lists where flags have commas, one item needs no brackets, and no shell reads ~."""
     result = dict(values)
     for field in msgspec.structs.fields(options_type(kind)):
         info, _, extra = describe(field.type)
@@ -61,7 +65,15 @@ def as_flags_take_them(kind: Kind, values: Mapping[str, Any]) -> dict[str, Any]:
                 result[field.name] = [value]
         elif extra["metavar"] == "LIST" and isinstance(value, list):
             result[field.name] = ",".join(map(str, value))
+        if extra["is_path"] and value:
+            result[field.name] = _with_home(result[field.name])
     return result
+
+
+def _with_home(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_with_home, value))
+    return os.path.expanduser(value) if isinstance(value, str) else value
 
 
 def input_patterns(kind: Kind, values: Mapping[str, Any]) -> dict[str, list[str]]:

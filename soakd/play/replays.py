@@ -1,7 +1,6 @@
 """Replay files: soakd's own, and those in the `j-replay-v1` format."""
 
 import re
-import tomllib
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import tomli_w
 
-from soakd.core.documents import read_text
+from soakd.core.documents import parse_toml, read_text
 from soakd.core.errors import Refusal
 from soakd.core.redaction import without_secrets
 from soakd.play.findings import KINDS, STUCK, Hit
@@ -101,7 +100,7 @@ def read_replay(path: Path) -> Replay:
 
 
 def parse_replay(text: str) -> Replay:
-    keys = tomllib.loads(text)
+    keys = parse_toml(text)
     if "meta" in keys:
         keys = _from_j_replay(keys, text)
     elif keys.get("schema") != SCHEMA:

@@ -58,7 +58,10 @@ DATABASE = 'target = "sqlalchemy:sqlite:///x.db"\n'
         (RUN + DATABASE + '[jobs.b]\nkind = "run"\n' + DATABASE, "cannot share one with a"),
         ('[jobs.a]\nkind = "play"\ntarget = "dmo"\n', "did you mean demo?"),
         ('[jobs.a]\nkind = "play"\ntarget = "demo"\nfail_on = "crash"\n', "set known"),
+        (RUN + 'target = "exec:KEY=1 ./store"\n', "write exec:env NAME=value"),
         (RUN + "seed =\n", "line 5"),
+        (RUN + "seed =\u00a01\n", "column 7); there is a no-break space"),
+        (RUN + "target = \u201cbuiltin\u201d\n", "there is a left double quotation mark"),
         ("a = " + "[" * 5000, "nested too deeply"),
     ],
     ids=lambda value: value[-24:],
@@ -76,6 +79,22 @@ def test_a_database_in_the_runs_own_directory_can_be_repeated(tmp_path):
 def test_a_tilde_that_names_no_user_is_a_folder_as_in_a_shell(tmp_path):
     (path := tmp_path / "soakd.toml").write_text('output_dir = "~results"\n' + RUN)
     assert load_config(path).output_dir == tmp_path / "~results"
+
+
+def test_a_tilde_in_a_jobs_path_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    text = '[jobs.a]\nkind = "scenario"\nfiles = "~/*.scenario"\ngolden_dir = "~/golden"\n'
+    job = load_config(write_config(tmp_path, text)).jobs["a"]
+    assert kinds.command_line("scenario", job.values, tmp_path)[1:] == [
+        *(f"--golden-dir={tmp_path}/golden", "--", f"{tmp_path}/a.scenario"),
+    ]
+
+
+@pytest.mark.parametrize("line", [r'output_dir = "C:\results"', r"output_dir = 'a\b'", ""])
+def test_an_output_dir_that_is_missing_or_written_for_windows_is_refused(tmp_path, line):
+    (path := tmp_path / "soakd.toml").write_text(f"{line}\n{RUN}")
+    with pytest.raises(Refusal, match="without backslashes" if line else "no output_dir"):
+        load_config(path)
 
 
 def test_a_file_saved_by_windows_loads_or_says_why_not(tmp_path):

@@ -6,7 +6,6 @@ import shutil
 import signal
 import sys
 import tempfile
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,10 +14,13 @@ from typing import Any
 
 import msgspec
 
+from soakd.core.documents import parse_toml, read_text
 from soakd.core.errors import Refusal, missing_extra
 from soakd.play.processes import die_with_parent
 from soakd.play.targets.pygame_notes import NOTES_SUFFIX, Notes, Program, key_names_in
 from soakd.play.targets.remote import RemoteGame
+
+NOTES_BYTES_MAX = 4 * 1024 * 1024
 
 
 class PygameGame(RemoteGame):
@@ -111,7 +113,7 @@ def load_pygame(name: str) -> Callable[[], PygameGame]:
     beside = next((place for place in places if place.is_file()), None)
     try:
         notes = msgspec.convert(
-            tomllib.loads(beside.read_text("utf-8-sig")) if beside else {}, Notes
+            parse_toml(read_text(beside, NOTES_BYTES_MAX)) if beside else {}, Notes
         )
         notes.choose_keys(key_names_in(path) & KEY_CODES.keys())
         check_notes(notes)
