@@ -9,10 +9,9 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 import termios
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from struct import pack
 
@@ -37,33 +36,6 @@ _KEEPER = Path(__file__).with_name("keeper.py")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|[<>]&""")
 _NEEDS_A_SHELL = re.compile(r"[|&;()\n]|^\s*(\w+=|(exec|exit|read|cd|command|eval|\.|:|!)(\s|$))")
 _IUTF8 = 0x4000
-
-
-@contextmanager
-def empty_home(name: str) -> Iterator[Path]:
-    """An empty folder whose path is the same on every run, since a program may show it.
-
-    If the same scenario is running elsewhere, or the name is somebody else's, it is a random one.
-    """
-    path = Path("/tmp", f"soakd-home-{name[:100]}")
-    with ExitStack() as resources:
-        try:
-            path.mkdir(mode=0o700, exist_ok=True)
-            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            resources.callback(os.close, lock)
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            found = os.fstat(lock)
-            is_ours = found.st_uid == os.getuid() and os.path.samestat(found, path.lstat())
-            if is_ours:
-                # What a killed run left.
-                for entry in os.scandir(path):
-                    (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry)
-        except OSError:
-            is_ours = False
-        if not is_ours:
-            path = Path(tempfile.mkdtemp(prefix="soakd-home-"))
-        resources.callback(shutil.rmtree, path, ignore_errors=True)
-        yield path
 
 
 def _shell_line(command: str, folder: Path, search_path: str) -> str:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 from soakd.core.clock import wall_seconds
 from soakd.scenario.directives import Scenario
 from soakd.scenario.goldens import Goldens
+from soakd.scenario.home import empty_home
 from soakd.scenario.judge import Judge
 from soakd.scenario.layout import Case
 from soakd.scenario.loading import load
 from soakd.scenario.loop import Clock, FrameLoop, Interrupted, VirtualClock
 from soakd.scenario.parser import ParseError
-from soakd.scenario.program import FIXED_ENVIRONMENT, Program, empty_home
+from soakd.scenario.program import FIXED_ENVIRONMENT, Program
 from soakd.scenario.recording import Film
 from soakd.scenario.results import Abort, Failure, Result, exit_code
 from soakd.scenario.terminal import Terminal, TerminalError

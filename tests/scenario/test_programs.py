@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from soakd.scenario import program
+from soakd.scenario.home import empty_home
 from soakd.scenario.keys import parse_keystroke
 from soakd.scenario.loop import FrameLoop
 from soakd.scenario.terminal import Terminal
@@ -89,16 +90,16 @@ def test_text_reaches_a_program_as_utf8_whatever_soakds_own_locale(desk, monkeyp
 
 
 def test_two_runs_of_one_scenario_do_not_share_a_home():
-    with program.empty_home("twin") as one, program.empty_home("twin") as other:
+    with empty_home("twin") as one, empty_home("twin") as other:
         assert one != other and one.is_dir() and other.is_dir()
 
 
 def test_a_home_that_a_killed_run_left_is_emptied():
     name = f"left{os.getpid()}"
-    with program.empty_home(name) as path:
+    with empty_home(name) as path:
         pass
     (path / ".config").mkdir(parents=True)
-    with program.empty_home(name) as again:
+    with empty_home(name) as again:
         assert (again, os.listdir(again)) == (path, [])
 
 
