@@ -83,12 +83,17 @@ class Trials(Scout, Protocol):
 
 
 def _later_starts(hit: Hit, profile: Profile) -> Iterator[Hit]:
-    """The hit as it would be if the game began in a scene that it entered on the way."""
+    """The hit as it would be if the game began in a scene that it entered on the way.
+
+    A variant may upset the start of a scene that it was not meant for, so it is also left out.
+    """
     label = Label.parse(hit.start.label)
     entries = [(frame, scene) for frame, scene in hit.entries if 0 < frame < hit.since]
     for frame, scene in entries[:-3:-1]:
-        if scene in profile.scenes:
-            start = replace(hit.start, label=scene + hit.start.label.removeprefix(label.scene))
+        same = scene + hit.start.label.removeprefix(label.scene)
+        plain = f"{scene}@{label.save}" if label.save else scene
+        for text in dict.fromkeys((same, plain)) if scene in profile.scenes else ():
+            start = replace(hit.start, label=text)
             yield replace(hit, start=start, pads=hit.pads[frame:], since=hit.since - frame)
 
 

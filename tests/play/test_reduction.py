@@ -12,6 +12,9 @@ from tests.play.support import run, stage_for
     ("defect", "label", "seed", "frames_max"),
     [
         pytest.param("panic", "house", 100, 75, id="a later start"),
+        pytest.param(
+            "dropped_to_title", "house+talk", 1000, 41, id="a later start with no variant"
+        ),
         pytest.param("confined", "meadow", 0, 1241, id="a later window"),
         pytest.param("confined", "town", 100, 1166, id="less input, but a longer replay"),
         pytest.param("battle_endless", "house", 2, 19_767, id="a window that is already open"),
