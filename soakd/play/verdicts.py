@@ -103,11 +103,14 @@ def _relies_on(signature: str, part: str, profile: Profile) -> bool:
 def replay_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise Refusal("bad-option", f"{folder} is not a folder")
-    return sorted(path for path in folder.rglob("*.toml") if path.suffixes[-2:-1] != [".soakd"])
+    # Hidden files are editors' locks and macOS's "._" companions.
+    found = folder.rglob("[!.]*.[tT][oO][mM][lL]")
+    return sorted(path for path in found if path.suffixes[-2:-1] != [".soakd"])
 
 
 def is_fixed(path: Path, folder: Path) -> bool:
-    return FIXED_FOLDER in (folder.resolve().name, *path.relative_to(folder).parts[:-1])
+    names = folder.resolve().name, *path.relative_to(folder).parts[:-1]
+    return FIXED_FOLDER in map(str.lower, names)
 
 
 def judge_all(replays: list[Replay]) -> Iterator[Verdict]:

@@ -69,7 +69,7 @@ def test_the_file_beside_a_pygame_program_gives_keys_start_up_progress_and_game_
         keys = ["j", "f5"]
         mouse = false
         startup = "1 f5"
-        progress = "score"
+        progress = " score"
     """
     target = pygame_target(tmp_path, body, notes)
     [finding] = play(target, tmp_path / "out", *BRIEF, "--frames", 600)["findings"]

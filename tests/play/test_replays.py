@@ -227,3 +227,17 @@ def test_a_lock_is_fixed_only_when_the_player_gets_out(
     exit_code = soakd("regress", folder, "--target", f"python:tests.play.games:{game}")
     assert verdict in capsys.readouterr().out
     assert exit_code == (verdict != "still fixed")
+
+
+def test_fixtures_are_found_as_windows_and_macos_leave_them(tmp_path, capsys):
+    (folder := tmp_path / "Fixed").mkdir()
+    (folder / "A.REPLAY.TOML").write_text(OVERHEAL)
+    (folder / "._A.replay.toml").write_bytes(b"\0\5\x16\7")
+    assert soakd("regress", tmp_path) == 1
+    assert "A.REPLAY.TOML: REGRESSED" in capsys.readouterr().out
+
+
+def test_another_finding_on_the_way_is_listed_and_not_judged(tmp_path, capsys):
+    (path := tmp_path / "a.toml").write_text(OVERHEAL.replace("value|town|hp", "value|town|mp"))
+    assert soakd("replay", path) == 0
+    assert "also: value|town|hp" in capsys.readouterr().out

@@ -47,7 +47,7 @@ class Notes(msgspec.Struct, forbid_unknown_fields=True):
         """By the field of a reply that each fills."""
         views = {name: getattr(self, name) for name in ("scene", "holder", "position", "values")}
         every = {"digest": self.progress, "over": self.game_over, **views}
-        return {name: text for name, text in every.items() if text}
+        return {name: text.strip() for name, text in every.items() if text.strip()}
 
     def declaration(self) -> dict[str, Any]:
         confirm = next((key for key in ("space", "return") if key in self.keys), None)
