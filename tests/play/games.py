@@ -138,3 +138,12 @@ class TimedTrap(FlickeringTrap):
         super().step(pad)
         if self.trapped_frames == 20:
             self.x = self.trapped_frames = 0
+
+
+class Recorder(Line):
+    def __init__(self):
+        self.log = []
+
+    def step(self, pad):
+        self.log.append(pad)
+        return super().step(pad)

@@ -1,10 +1,12 @@
 """Each detector's threshold and exemptions, on a game that shows whatever the test tells it to."""
 
 import math
+from itertools import pairwise
 
 import pytest
 
 from soakd.play.detectors import first_difference
+from soakd.play.findings import KINDS
 from tests.play.support import signatures_after
 
 TAP = "1 confirm\n1\n"
@@ -95,6 +97,11 @@ def test_a_conversation_starves_the_player_only_by_going_round():
     assert fired(TAP * 4000, holder=lambda n: "field" if n == 4000 else "dialogue") == []
 
 
+def test_a_scene_change_restarts_the_starvation_clock():
+    talk = {"holder": lambda n: "dialogue", "scene": lambda n: "main" if n < 4000 else "yard"}
+    assert fired(TAP * 4000, **talk) == []
+
+
 def test_confinement_needs_900_frames_all_four_directions_and_under_48_units():
     pocket = {"position": lambda n: (300 + n % 2 * 47, 10)}
     assert fired(ROUND + "225 right", **pocket) == ["confined|main|field@tile(2,0)"]
@@ -142,6 +149,24 @@ def test_effects_count_only_on_the_first_field_frame_after_a_battle():
 
     assert fired("9", holder=holder, effects=lambda n: ["fire"] * (n != 5)) == []
     assert fired("9", holder=holder, effects=lambda n: ["fire"]) == ["effect_residue|main|fire"]
+
+
+def test_effects_count_after_a_scene_load_too():
+    parts = {"holder": lambda n: "field", "effects": lambda n: ["fire"]}
+    assert fired("9", **parts) == []
+    found = fired("9", scene=lambda n: "main" if n < 5 else "yard", **parts)
+    assert found == ["effect_residue|yard|fire"]
+
+
+def test_findings_rank_deaths_then_locks_then_stalls_then_values():
+    groups = [
+        "panic hang tick_error",
+        "softlock battle_loop door_loop menu_stuck battle_endless dropped_to_title unknown_scene",
+        "script_stall control_starved confined",
+        "value non_finite unbounded_growth save_roundtrip",
+    ]
+    ranks = [{KINDS[name].rank for name in group.split()} for group in groups]
+    assert all(max(above) < min(below) for above, below in pairwise(ranks))
 
 
 @pytest.mark.parametrize(

@@ -2,25 +2,14 @@ import numpy
 import pytest
 
 from soakd.core.errors import Refusal
-from soakd.core.streams import Stream
 from soakd.play.demo import load_demo
 from soakd.play.labels import Start, all_labels
-from soakd.play.policies import Policy
-from soakd.play.probes import trusted_mark
+from soakd.play.probes import looks_frozen, trusted_mark
 from soakd.play.protocol import fingerprint, profile_of
 from soakd.play.reach import Reach
 from soakd.play.session import Session
-from tests.play.games import Line, Misshapen
+from tests.play.games import Line, Misshapen, Recorder
 from tests.play.support import run, signatures_after, stage_for
-
-
-class Recorder(Line):
-    def __init__(self):
-        self.log = []
-
-    def step(self, pad):
-        self.log.append(pad)
-        return super().step(pad)
 
 
 def test_a_run_is_a_function_of_its_seed():
@@ -87,6 +76,36 @@ def test_a_frozen_game_with_no_way_out_is_a_softlock_after_one_window():
     played, [hit] = run(Locked(), 20_000)
     assert hit.signature == "softlock|main|game"
     assert 1800 <= played.frames < 2200
+
+
+def test_standing_still_is_suspect_only_under_three_different_pads():
+    session = Session(stage_for(Locked())[0], Start("main", 0), lambda hit: True)
+    session.feed([0, 1] * 1000)
+    assert not looks_frozen(session)
+    session.feed([2])
+    assert looks_frozen(session)
+
+
+@pytest.mark.parametrize(
+    ("holder", "location"),
+    [
+        ("field", "field:immobile@tile(2,0)"),
+        ("script", "script@intro:4"),
+        ("battle:drain:hp-bar-absorbing", "battle:drain:hp-bar-absorbing"),
+    ],
+)
+def test_a_softlock_is_located_by_what_holds_the_frame(holder, location):
+    game = Locked()
+    game.holder, game.position = lambda: holder, lambda: (300, 10)
+    game.script = lambda: {"pc": "intro:4", "repolled": True}
+    found = signatures_after(game, "1", signature="softlock|", softlock_frames=30)
+    assert found == [f"softlock|main|{location}"]
+
+
+def test_an_error_on_entering_a_scene_is_a_tick_error():
+    game = Line()
+    game.reset = lambda scene, seed: "map 12 is missing"
+    assert [hit.signature for hit in run(game, 10)[1]] == ["tick_error|main|map N is missing"]
 
 
 class Cutscene(Line):
@@ -167,48 +186,6 @@ def test_exploring_reaches_what_plain_play_does_not():
     assert found(explore=False) == []
     text = stage_for(load_demo("")())[0].layout.write_spans(hit.pads)
     assert signatures_after(load_demo("vault")(), text, "vault") == [hit.signature]
-
-
-def segments(label, text, count, defects=""):
-    """What the policy would press in the state that this input leads to."""
-    stage = stage_for(load_demo(defects)())[0]
-    session = Session(stage, Start(label, 0), lambda hit: False)
-    session.feed([stage.layout.parse(line) for line in text])
-    policy = Policy(session, Stream(0), may_idle=False)
-    return [[stage.layout.spell(pad) for pad in policy.next_segment()] for _ in range(count)]
-
-
-TO_ELDER = ["left"] * 12 + ["confirm", "", "", "confirm", ""]
-
-
-def test_a_picker_is_left_to_come_to_rest_and_then_gets_every_answer():
-    assert segments("town", TO_ELDER, 3) == [[""]] * 3
-    answers = [s for s in segments("town", TO_ELDER + [""] * 4, 12) if s[-2] == "confirm"]
-    assert {answer.count("down") for answer in answers} == {0, 1, 2}
-
-
-def test_a_polled_button_is_held():
-    to_priest = ["right"] * 4 + ["down"] * 4 + ["confirm", "", "", "confirm", ""]
-    assert all(segment[:8] == ["cancel"] * 8 for segment in segments("house", to_priest, 5))
-
-
-def test_the_menu_gets_random_taps_and_then_only_cancel():
-    taps = segments("town", ["start"], 60)
-    assert all(len(tap) == 2 and tap[1] == "" for tap in taps)
-    assert taps[30:] == [["cancel", ""]] * 30
-
-
-def test_a_game_with_one_action_a_frame_never_gets_two():
-    game = Recorder()
-    game.exclusive = True
-    run(game, 5000)
-    assert set(game.log) == {0, 1, 2, 4}
-
-
-def test_long_runs_include_a_long_idle():
-    game = Recorder()
-    run(game, 70_000)
-    assert bytes(300) in bytes(game.log[:70_000])
 
 
 def test_a_part_of_the_wrong_shape_is_refused_and_not_blamed_on_the_game():

@@ -163,3 +163,21 @@ def test_the_film_holds_every_capture_at_the_largest_size(desk):
         assert (film.size, film.n_frames) == ((240, 64), 3)
         film.seek(2)
         assert (np.array(film.convert("RGB"))[:32] == pixels(desk.golden("c"))).all()
+
+
+def test_assert_cell_judges_the_latest_capture_and_a_failure_still_leaves_the_timings(desk):
+    body = 'capture a\nbytes "x"\ncapture b\nassert-cell 0 1 cursor-block-at\n'
+    result = desk.play(body + "assert-cell 0 0 cursor-block-at", update=True)
+    assert [(failure.line, failure.label) for failure in result.failures] == [(7, "b")]
+    assert json.loads(desk.output("bench.json").read_text())["frameMs"]["mean"] > 0
+
+
+@pytest.mark.parametrize(("red", "exit_code"), [(4, 0), (5, 4)])
+def test_an_empty_cell_may_be_a_shade_off_the_background(desk, red, exit_code):
+    body = f'bytes "\\e[48;2;{red};0;0m "\ncapture a\nassert-cell 0 0 cell-empty'
+    assert desk.play(body, update=True).exit_code == exit_code
+
+
+def test_running_out_of_memory_is_a_render_error(desk, monkeypatch):
+    monkeypatch.setattr("soakd.scenario.loop.render", lambda *_: bytearray(2**62))
+    assert desk.play("capture a").exit_code == 6

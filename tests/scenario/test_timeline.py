@@ -126,3 +126,8 @@ def test_virtual_time_gives_the_pixels_of_real_time(desk):
 def test_virtual_time_does_not_wait_and_keeps_the_timeout(desk):
     assert desk.play("sleep 3600s", timeout="7200s").exit_code == 0
     assert desk.play("sleep 3600s", timeout="3599s").exit_code == 3
+
+
+def test_a_sleep_takes_real_time_and_starts_no_process(desk, monkeypatch):
+    monkeypatch.delattr("subprocess.Popen")
+    assert desk.passes("sleep 50ms", virtual=False).seconds >= 0.05
