@@ -83,7 +83,7 @@ CODES = frozenset(
     }
 )
 
-COUNTS = frozenset({"cycle", "failures", "tables", "rows", "attempt", "durationMs", "status"})
+COUNTS = frozenset({"cycle", "failures", "tables", "rows", "attempt", "status"})
 
 CLASSES = frozenset(
     {

@@ -1,6 +1,7 @@
 """Many short simulations, each with its own workload, faults and emulator switches."""
 
 import multiprocessing
+import os
 import shlex
 import shutil
 import signal
@@ -11,7 +12,9 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing.process import BaseProcess
 from pathlib import Path
+from threading import Thread
 from typing import Annotated, Any
 
 from soakd.core.errors import first_leaf
@@ -128,7 +131,7 @@ def _results(
     if jobs == 1 and hooks:
         yield from map(run, seeds)
         return
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _be_quiet_on_interrupt)
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _follow_parent)
     try:
         for start in range(0, len(seeds), SEEDS_PER_ROUND):
             yield from pool.map(run, seeds[start : start + SEEDS_PER_ROUND])
@@ -136,8 +139,15 @@ def _results(
         pool.shutdown(cancel_futures=True)
 
 
-def _be_quiet_on_interrupt() -> None:
+def _follow_parent() -> None:
+    """The parent takes Ctrl-C. If that is killed, a pool's worker would wait for ever."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=_exit_after, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+def _exit_after(parent: BaseProcess) -> None:
+    parent.join()
+    os._exit(1)
 
 
 def swarm(options: SwarmOptions, progress: Progress, hooks: Hooks | None = None) -> Tally:
