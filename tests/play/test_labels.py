@@ -60,8 +60,11 @@ def test_a_shop_or_a_minigame_is_opened_at_once_and_the_minigame_with_coins():
 def test_talk_seats_the_player_before_each_person_in_turn():
     session, scripts = demo_after("town+talk", []), set()
     for _ in range(1200):
-        session.feed([0] if session.frame.mode == "field" else taps(DOWN, CONFIRM))
-        scripts.add(session.game.state.script)
+        state = session.game.state
+        scripts.add(state.script)
+        # The elder lets go only on the third answer.
+        answer = DOWN if state.mode == "picker" and state.cursor < 2 else CONFIRM
+        session.feed([0] if state.mode == "field" else taps(answer))
     assert scripts >= {"guard", "well", "elder", "sign"}
 
 
