@@ -23,6 +23,7 @@ from functools import cache
 from itertools import pairwise, product
 from pathlib import Path
 
+from benchmarks.games.counter import Counter
 from soakd.play.demo import load_demo
 from soakd.play.demo.world import DEFECTS
 from soakd.play.driver import Run, play_run
@@ -37,19 +38,6 @@ from soakd.play.stage import Stage
 
 SCALE = 4 if "--long" in sys.argv else 1
 MINIGRID = "MiniGrid-DoorKey-8x8-v0"
-
-
-class Counter:
-    buttons = ("more", "less")
-
-    def reset(self, scene, seed):
-        self.count = 0
-
-    def step(self, pad):
-        self.count += (pad & 1) - (pad >> 1)
-
-    def digest(self):
-        return self.count
 
 
 def soakd(*arguments):
@@ -126,7 +114,9 @@ def hypothesis():
     )
     run_state_machine_as_test(Machine, settings=chosen)
     theirs = steps / (time.process_time() - began)
-    cpu, _, frames = play("python:benchmarks.play:Counter", "--jobs", 1, "--seeds", 60 * SCALE)
+    cpu, _, frames = play(
+        "python:benchmarks.games.counter:Counter", "--jobs", 1, "--seeds", 60 * SCALE
+    )
     ours = frames / cpu
     print(f"hypothesis: {ours:,.0f} frames/s, Hypothesis {theirs:,.0f}: {ours / theirs:.0f}x")
 
