@@ -375,6 +375,31 @@ async def test_a_renamed_tab_and_a_column_of_ones_own_keep_working(rig):
     assert INPUT not in rig.person.tabs()
 
 
+@pytest.mark.parametrize("when", ["before a poll", "before our write", "after our write"])
+@simulated
+async def test_a_second_copy_of_the_last_batch_does_not_cover_up_a_restore(rig, when):
+    def restore_and_repeat():
+        rig.person.restore(version)
+        rig.person.send(batches[-1])
+
+    await rig.start()
+    version, batches = rig.person.take_version(), []
+    await rig.change("t1", title="newer")
+    await rig.sync.settle()
+    rig.emulator.after.append(lambda c: batches.append(c.json["requests"]) if c.is_write else None)
+    await rig.change("t2", size=20)
+    await rig.sync.settle()
+    if when == "before a poll":
+        restore_and_repeat()
+    else:
+        hooks = rig.emulator.before if when == "before our write" else rig.emulator.after
+        rig.once(hooks, restore_and_repeat)
+        await rig.change("t0", size=7)
+    await rig.sync.settle()
+    assert (await rig.get("t1")).title == rig.row("t1")["title"] == "newer"
+    assert ("t1", "title", "title 1", "newer") in await rig.conflicts()
+
+
 @simulated
 async def test_a_late_batch_is_refused_although_a_restore_took_its_marker(rig):
     await rig.start()

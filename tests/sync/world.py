@@ -62,10 +62,12 @@ class World:
         self.actions, self.is_tame = [*TAME, *wild], not wild
         self.busyness = self.random.uniform(0.1, 0.6)
         self.fault_chance = self.random.choice((0, 0.1, 0.25))
+        self.is_awaited = seed % 3 == 0
         self.is_calm = True
         self.gaps_left = 60
         self.clock = 100
-        self.late = []
+        # Batches that landed, copies under way, and those of them that a restore has let loose.
+        self.batches, self.late, self.unfenced = [], [], set()
         self.version = None
         self.reply_is_kept = True
         self.ids_are_unsure = False
@@ -247,16 +249,16 @@ class World:
 
     def do_restore(self, sheet, row, cells):
         if self.version is None:
-            self.version = (self.person.take_version(), self.batches)
-        elif self.version[1] != self.batches:
+            self.version = (self.person.take_version(), len(self.batches))
+        elif self.version[1] != len(self.batches):
             self.person.restore(self.version[0])
+            # Nothing tells the next batch of that version from a second copy of it: a stated limit.
+            following = self.batches[self.version[1]]
+            self.late = [each for each in self.late if each[2] != following]
+            self.unfenced.update(body for _, _, body in self.late)
             self.version = None
-            # A restore takes the fence away, so a copy still under way could land: a stated limit.
-            self.late.clear()
 
     # The network, in the place of the client.
-
-    batches = 0
 
     def answer(self, method, target, body=b""):
         target = f"/v4/spreadsheets/{self.emulator.spreadsheet_id}{target}"
@@ -268,17 +270,24 @@ class World:
             message = error.body()["error"]["message"]
             raise SheetsError("sheets-rejected", status=400, google_message=message) from None
         if b"__typed_sheets_batch " in body:
-            self.batches += 1
+            self.batches.append(body)
             self.reply_is_kept = False
             # Putting an id back can hit another row, which then shows people the wrong id.
             self.ids_are_unsure |= b'"stringValue":"id' in body.partition(b'"~s","loc')[2]
         return reply
 
+    def land(self, method, target, body):
+        before = self.present() if body in self.unfenced else set()
+        with suppress(SheetsError):
+            self.answer(method, target, body)
+        if before:
+            # What such a copy overwrites is lost, which is a stated limit. It may do no other harm.
+            self.excused.update(cell for _, cell in before - self.present())
+
     def exchange(self, method, target, body=b""):
         self.gap()
         if self.late and self.random.chance(0.3):
-            with suppress(SheetsError):
-                self.answer(*self.late.pop(self.random.below(len(self.late))))
+            self.land(*self.late.pop(self.random.below(len(self.late))))
             self.gap()
         fault = None
         if not self.is_calm and self.random.chance(self.fault_chance):
@@ -393,7 +402,7 @@ class World:
 
     async def round(self):
         try:
-            await self.courier.catch_up()
+            await self.courier.catch_up(lambda: self.is_awaited and not self.is_calm)
         except SheetsError as error:
             if error.code == "sheets-rejected":
                 self.courier.suspect_layout()

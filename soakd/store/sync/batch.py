@@ -25,8 +25,8 @@ PRE_IMAGES_MAX = 1000
 MARKERS_KEPT = 512
 # At the fastest pacing, those 3 minutes. They take a third of the bytes reserved.
 MARKERS_RENEWED = 96
-# The receipts start with this batch's control row and a copy of the one before.
-CONTROL_ROWS = 2
+# The receipts start with this batch's control row and copies of the two before.
+CONTROL_ROWS = 3
 # For columns that a person inserts between our read and our write.
 SPARE_COLUMNS = 8
 
@@ -151,8 +151,10 @@ class BatchBuilder:
             _marker(control.number),
             requests.remove_metadata(marker_id(control.number - MARKERS_KEPT)),
             requests.resize(receipts_id, self._receipt_rows, self._receipt_columns + SPARE_COLUMNS),
-            requests.clear_from(receipts_id, 1),
-            # Without this copy, a batch would cover up a version restored just before it.
+            requests.clear_from(receipts_id, 2),
+            # Without these copies, this batch would cover up a version restored just before it,
+            # and so would a second copy of the last one.
+            requests.copy_row(receipts_id, 1, receipts_id, 2),
             requests.copy_row(receipts_id, 0, receipts_id, 1),
             control.request(receipts_id),
         ]

@@ -44,7 +44,6 @@ class Engine:
         self, db: sqlite3.Connection, schemas: Sequence[Schema], lease: Lease, spreadsheet: str
     ) -> None:
         self.lease = lease
-        self._spreadsheet = spreadsheet
         stored = journal.load(db, "state", State) or State()
         # What is known of another spreadsheet is dropped only once this one has proved usable.
         self._synced_before = stored.spreadsheet == spreadsheet
@@ -147,8 +146,8 @@ class Engine:
     def absorb(self, db: sqlite3.Connection, snapshot: Snapshot) -> Need | None:
         """Settles the batch in flight, which must be past landing, and starts on the merge."""
         self.lease.check(db)
-        receipts = list(map(decode_row, snapshot.tabs[self.receipts.title].rows()))
-        control = Control.read(receipts, 0)
+        shown = list(map(decode_row, snapshot.tabs[self.receipts.title].rows()))
+        control = Control.read(shown, 0)
         plan, state = self.plan, self.state
         is_ours = control.database == self.lease.database
         if not is_ours and not self._owner_just_checked:
@@ -157,8 +156,7 @@ class Engine:
         if control.nonce not in (*expected, state.nonce):
             self._check_for_rival(control)
         landed = plan is not None and control.nonce == plan.nonce
-        if plan and plan.receipts:
-            receipts = plan.receipts
+        receipts = plan.receipts if plan and plan.receipts else shown
 
         for tab in (*self.systems.values(), *self.conflicts.values()):
             tab.load(db, snapshot.tabs[tab.sheet.title])
@@ -169,20 +167,24 @@ class Engine:
             ]
             if not snapshot.tags_asked.issuperset(self._tags_for_plan):
                 return Need.TAGS
-        unbroken = control.nonce in expected and (not plan or self._follows_ours(receipts))
-        stamp_holds = self._take_stamp(landed=landed)
+        if plan:
+            follows = self._follows_ours(receipts) and self._follows_ours(shown)
+        else:
+            follows = self._names_our_last(shown, 0)
+        is_last = self._take_stamp(landed=landed) and control.nonce in expected
+        unbroken = follows and is_last
         for intake in intakes:
-            intake.finish(unbroken=unbroken and stamp_holds)
+            intake.finish(unbroken=unbroken)
         unsettled = plan if plan and (landed or plan.receipts) else None
         for name in sorted(state.columns.keys() - self.inputs.keys()):
-            leave_for_later(db, state, name, unsettled, receipts, unbroken=unbroken and stamp_holds)
+            leave_for_later(db, state, name, unsettled, receipts, unbroken=unbroken)
         self._went_as_planned = landed and all(intake.had_no_surprise() for intake in intakes)
         # Until a batch has put a control row of ours there, a second restore would go unnoticed.
-        self._rewrite_control |= not (is_ours and control.nonce in expected and stamp_holds)
+        self._rewrite_control |= not (is_ours and is_last)
         self._has_read, self._owner_just_checked = True, False
         state.number = max(state.number, control.number)
-        self._close_plan(db, control.nonce)
-        if state.number and not (unbroken and stamp_holds):
+        self._close_plan(db, shown)
+        if state.number and not unbroken:
             state.markers_in_doubt = True
             journal.save(db, "state", state)
         self.review(db)
@@ -195,7 +197,12 @@ class Engine:
             header = receipts[plan.stamp_receipt] if plan.stamp_receipt < len(receipts) else []
             if stamp_in(header) != self.state.stamps.get(plan.stamp_tab, ""):
                 return False
-        return Control.read(receipts, 1).nonce == self.state.nonce
+        return self._names_our_last(receipts, 1)
+
+    def _names_our_last(self, receipts: list[list[Cell]], row: int) -> bool:
+        """Whether the control rows from `row` on are those that we saw last."""
+        last, before = (Control.read(receipts, each).nonce for each in (row, row + 1))
+        return last == self.state.nonce and self.state.nonce_before in (None, before)
 
     def _take_stamp(self, *, landed: bool) -> bool:
         """Whether the stamp in the grid is that of our last batch."""
@@ -214,14 +221,14 @@ class Engine:
         if self._has_read and is_foreign and control.number >= max(self.state.number, 1):
             raise StoreError("writer-replaced", "a copy of this database is writing to the sheet")
 
-    def _close_plan(self, db: sqlite3.Connection, nonce: str) -> None:
-        state, plan = self.state, self.plan
+    def _close_plan(self, db: sqlite3.Connection, receipts: list[list[Cell]]) -> None:
+        state, plan, nonce = self.state, self.plan, Control.read(receipts, 0).nonce
         if plan and nonce == plan.nonce:
             kept = {stray.tag for strays in state.strays.values() for stray in strays}
             tags = (row.tag for part in plan.inputs.values() for row in part.rows)
             state.loose_tags = [tag for tag in tags if tag not in kept] if kept else []
             self._stale_markers, state.markers_in_doubt = [], False
-        state.nonce = nonce
+        state.nonce, state.nonce_before = nonce, Control.read(receipts, 1).nonce
         self.plan, self._tags_for_plan = None, []
         if plan:
             journal.save(db, "plan", None)
@@ -293,7 +300,7 @@ class Engine:
         need = None if written <= sheets.keys() else Need.LAYOUT
         may_predict &= not need and self._follows_ours(receipts)
         if may_predict and (nonce == plan.void_nonce or self._predict(db, batch, plan)):
-            self._close_plan(db, nonce)
+            self._close_plan(db, receipts)
             return None
         journal.save(db, "plan", plan)
         return need

@@ -52,11 +52,12 @@ _decode_cells = msgspec.json.Decoder(dict[str, Cell]).decode
 
 
 class State(msgspec.Struct):
-    """What we know of one spreadsheet. `nonce` is what its control row should show."""
+    """What we know of one spreadsheet. Its control rows should show `nonce` and `nonce_before`."""
 
     spreadsheet: str = ""
     number: int = 0
     nonce: str = ""
+    nonce_before: str | None = None
     stamps: dict[str, str] = {}
     sheet_ids: dict[str, int] = {}
     # By entity: fields whose column has been seen, and values of ours that are out of place.
