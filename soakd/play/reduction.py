@@ -265,9 +265,8 @@ class _TrialsHere:
         judge_ending(self._session, self.best.detector, BRIEF_WINDOW_FRAMES, is_thorough=False)
         if self._hit is None:
             return None
-        return _Ending(
-            self._hit.since - frames if self._window else 0, len(self._hit.pads) - frames
-        )
+        opens = self._hit.since - frames if self._window else 0
+        return _Ending(opens, len(self._hit.pads) - frames)
 
 
 def reduce_in_process(stage: Stage, hit: Hit, budget: Budget) -> None:

@@ -101,6 +101,9 @@ def _earlier_state(options: PlayOptions) -> State | None:
         if options.overwrite:
             return None
         raise
+    if earlier.unseen and earlier.stop_reason == "bad-target" and not options.resume:
+        # It was refused for a typing error, and this is the second try.
+        return earlier
     if earlier.runs and not (earlier.is_finished or options.resume or options.overwrite):
         raise Refusal(
             "unfinished-run",

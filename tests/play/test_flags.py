@@ -62,9 +62,9 @@ def test_a_replay_names_the_switches_that_it_ran_under(tmp_path):
 
 
 def test_explore_finds_a_deep_defect_whose_replay_starts_at_frame_0(tmp_path):
-    arguments = "demo:vault", tmp_path, "vault", 0, 120_000, "--no-confirm"
-    assert findings_of(*arguments) == []
-    [finding] = findings_of(*arguments, "--explore")
+    # test_driver.py shows that plain play finds nothing in this run.
+    flags = "--explore", "--no-confirm"
+    [finding] = findings_of("demo:vault", tmp_path, "vault", 0, 120_000, *flags)
     assert soakd("replay", tmp_path / finding["replay"]) == 1
 
 

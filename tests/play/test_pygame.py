@@ -88,7 +88,7 @@ def test_a_mistyped_expression_is_refused_however_short_the_soak(tmp_path, capsy
     assert "name 'hpp' is not defined" in capsys.readouterr().err
     assert read(tmp_path / "out", "summary.json")["status"] == "failed"
     target = pygame_target(tmp_path, body, 'progress = "1 / (hp - 3)"')
-    play(target, tmp_path / "other", *BRIEF, "--frames", 9, "--no-confirm", "--fail-on", "panic")
+    play(target, tmp_path / "out", *BRIEF, "--frames", 9, "--no-confirm", "--fail-on", "panic")
 
 
 def test_a_mistyped_expression_ends_a_long_soak_early(tmp_path, monkeypatch):
