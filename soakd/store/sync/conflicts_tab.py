@@ -74,7 +74,7 @@ class ConflictsTab(Tab):
         conflict = found[0]
         # The last two columns are the resolution and the stamp.
         columns = list(self.grid.columns.values())[:-2]
-        rows = {each: self.grid.cells(each)[:-1] for each in self.grid.positions.get(token, ())}
+        rows = {each: self.grid.cells(each)[:-1] for each in self.grid.positions.of(token)}
         status = self._resolve(db, conflict, [cells[-1] for cells in rows.values()])
         wanted = list(zip(columns, self._cells(conflict, status), strict=True))
         if not rows:

@@ -1,6 +1,6 @@
 """A tab as last read: columns by header, rows by id."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import compress, count
 from operator import ne
 
@@ -25,6 +25,36 @@ def stamp_in(header: Sequence[Cell]) -> str:
     return next(stamps, "").removeprefix(STAMP_COLUMN).strip()
 
 
+class Positions:
+    """The rows that have each id. Nearly every id has one, which is kept without a list."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, int | list[int]] = {}
+
+    def __contains__(self, row_id: str) -> bool:
+        return row_id in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def of(self, row_id: str) -> list[int]:
+        found = self._rows.get(row_id, ())
+        return [found] if isinstance(found, int) else sorted(found)
+
+    def add(self, row_id: str, position: int) -> None:
+        found = self._rows.get(row_id)
+        if isinstance(found, list):
+            found.append(position)
+        else:
+            self._rows[row_id] = position if found is None else [found, position]
+
+    def remove(self, row_id: str, positions: Container[int]) -> None:
+        if kept := [each for each in self.of(row_id) if each not in positions]:
+            self._rows[row_id] = kept
+        else:
+            del self._rows[row_id]
+
+
 class Grid:
     """`names` are the columns that we know, the id's first. Row 0 is the header."""
 
@@ -36,7 +66,7 @@ class Grid:
         self.columns: dict[str, int] = {}
         self.rows: list[Row] = []
         self.ids: list[str] = []
-        self.positions: dict[str, list[int]] = {}
+        self.positions = Positions()
 
     def cells(self, position: int) -> list[Cell]:
         """The known columns of one row, in the order of `names`."""
@@ -61,7 +91,7 @@ class Grid:
             for name in self.names
             if self.header.count(name.lower()) == 1
         }
-        self.rows, self.ids, self.positions = rows[:1], [NO_ID], {}
+        self.rows, self.ids, self.positions = rows[:1], [NO_ID], Positions()
         return before + self._update(rows)
 
     def _update(self, rows: list[Row]) -> list[str]:
@@ -73,9 +103,7 @@ class Grid:
             left.setdefault(bytes(old[position]), []).append(ids[position])
         gone = set(leaving)
         for row_id in dict.fromkeys(ids[position] for position in leaving):
-            positions[row_id] = [each for each in positions[row_id] if each not in gone]
-            if not positions[row_id]:
-                del positions[row_id]
+            positions.remove(row_id, gone)
 
         ids[len(rows) :] = []
         ids.extend([NO_ID] * (len(rows) - len(ids)))
@@ -88,7 +116,7 @@ class Grid:
                 cell = "" if id_column is None else cell_at(decode_row(rows[position]), id_column)
                 changed.append(row_id := self.id_of(cell))
             ids[position] = row_id
-            positions.setdefault(row_id, []).append(position)
+            positions.add(row_id, position)
         self.rows = rows
         return changed + [row_id for unmatched in left.values() for row_id in unmatched]
 

@@ -135,7 +135,7 @@ class InputTab(Tab):
 
     def _review(self, db: sqlite3.Connection, row_id: str) -> list[_Write]:
         """Merges the rows with this id, and returns what they still need."""
-        positions = sorted(self.grid.positions.get(row_id, ()))
+        positions = self.grid.positions.of(row_id)
         journal = Journal(db, self.schema.name)
         self.duplicates.pop(row_id, None)
         if row_id == NO_ID or len(positions) > 1:

@@ -110,7 +110,7 @@ class Settlement:
         for row in self._plan.rows:
             fields = [write for write in row.cells if write.field]
             if row.receipt is not None and fields:
-                positions = grid.positions.get(row.id, ())
+                positions = grid.positions.of(row.id)
                 if len(positions) != 1 or grid.header != self._plan.header:
                     return False
                 cells = decode_row(grid.rows[positions[0]])
@@ -157,7 +157,7 @@ class Settlement:
             if row.receipt is None:
                 on_target = self._header.index("id") == self._plan.header.index("id")
             else:
-                holders = self._tab.grid.positions.get(row.id, [])
+                holders = self._tab.grid.positions.of(row.id)
                 is_alone = met[row.id] == 1 and holders in ([], [tags.get(row.tag)])
                 on_target = is_alone and self._id_in(before) == row.id
             remaining += self._settle_row(row, before, on_target=on_target)

@@ -29,8 +29,8 @@ class SystemTab(Tab):
 
     def plan_rows(self, db: sqlite3.Connection, batch: BatchBuilder) -> None:
         new_rows = NewRows(self, batch)
-        holes = [each for each in self.grid.positions.get(NO_ID, ()) if not self._is_used(each)]
-        holes.sort(reverse=True)
+        holes = [each for each in self.grid.positions.of(NO_ID) if not self._is_used(each)]
+        holes.reverse()
         for row_id in self.some_todo(batch):
             writes = self._review(db, row_id)
             if not writes:
@@ -47,7 +47,7 @@ class SystemTab(Tab):
         return any(cell != "" for cell in self.grid.cells(position))
 
     def _review(self, db: sqlite3.Connection, row_id: str) -> list[_Write]:
-        positions = sorted(self.grid.positions.get(row_id, ()))
+        positions = self.grid.positions.of(row_id)
         blank: list[Cell] = [""] * len(self.columns)
         if row_id == NO_ID:
             return [(position, blank) for position in positions if self._is_used(position)]

@@ -84,7 +84,14 @@ class Tab:
                 self.todo[row_id] = None
             else:
                 self.todo.pop(row_id, None)
+        self._release_room()
         return len(ids)
+
+    def _release_room(self) -> None:
+        """A dictionary keeps its size when its entries are deleted, but not when it is cleared."""
+        for ids in (self.changed, self.todo):
+            if not ids:
+                ids.clear()
 
     def note_news(self, row_id: str) -> None:
         self.todo[row_id] = None
@@ -128,6 +135,7 @@ class Tab:
     def plan(self, db: sqlite3.Connection, batch: BatchBuilder) -> None:
         if self.is_readable():
             self.plan_rows(db, batch)
+            self._release_room()
         else:
             encoded = list(map(orjson.dumps, self.header_repair()))
             if batch.take_room(sum(map(len, encoded))):
