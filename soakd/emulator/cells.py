@@ -19,7 +19,7 @@ _STYLE_FIELDS = ("userEnteredFormat", "note", "dataValidation")
 _PASTED_STYLE = {
     "PASTE_NORMAL": "*",
     "PASTE_NO_BORDERS": "*",
-    "PASTE_FORMAT": "userEnteredFormat,dataValidation",
+    "PASTE_FORMAT": "userEnteredFormat",
     "PASTE_DATA_VALIDATION": "dataValidation",
 }
 

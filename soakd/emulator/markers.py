@@ -96,7 +96,9 @@ def store_metadata(book: Book, metadata: DeveloperMetadata) -> DeveloperMetadata
     metadata = replace(metadata, metadata_id=key, location=_typed(book, metadata.location))
     book.do(SetMetadata(key, metadata))
     if book.metadata_characters[owner(metadata)] > METADATA_CHARACTERS_MAX:
-        raise invalid("Adding the requested developer metadata would exceed the allowed storage.")
+        raise invalid(
+            "Adding the requested developer metadata would exceed the allowed storage limit."
+        )
     return metadata
 
 

@@ -66,7 +66,7 @@ def _add(book: Book, setup: Setup, rows: list[Row]) -> Tab:
     properties = setup.properties
     sheet_id = book.new_id(book.tabs) if properties.sheet_id is None else properties.sheet_id
     if sheet_id < 0:
-        raise invalid("A sheet id must not be negative.")
+        raise invalid("Sheet id must be non-negative.")
     if sheet_id in book.tabs:
         raise invalid(f"Sheet with id {sheet_id} already exists.")
     _check_title(book, properties.title, None)
@@ -127,7 +127,8 @@ def delete_sheet(book: Book, request: requests.OnSheet) -> None:
     if (tab := book.tabs.get(request.sheet_id)) is None:
         raise invalid(f"No sheet with id: {request.sheet_id}")
     if _others_are_hidden(book, tab):
-        raise invalid("You can't remove all the visible sheets in a document.")
+        sheets = "visible sheets" if len(book.tabs) > 1 else "sheets"
+        raise invalid(f"You can't remove all the {sheets} in a document.")
     for key, named in list(book.named_ranges.items()):
         if named.range and named.range.sheet_id == tab.id:
             book.do(SetNamedRange(key, replace(named, range=None)))
