@@ -73,6 +73,12 @@ class SheetsError(SoakdError):
         return int(found[1]) if found else None
 
     @property
+    def is_too_large(self) -> bool:
+        """Whether a smaller batch might do: by its bytes, or by the metadata that it adds."""
+        hints = ("payload size exceeds", "exceed the allowed storage")
+        return self.status == 413 or any(hint in self.google_message for hint in hints)
+
+    @property
     def is_filtered_row(self) -> bool:
         """Whether a batch was refused because a filter hides a row that it copies."""
         return self.status == 400 and "filtered out row" in self.google_message

@@ -1,6 +1,8 @@
 """The sync keeps going, and `settle` means what it says."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import anyio
 import httpx
@@ -8,7 +10,7 @@ import pytest
 
 from soakd.emulator import ApiError
 from soakd.store import Entity, StoreError
-from tests.sync.support import INPUT, SYSTEM, Note, Task, simulated
+from tests.sync.support import CONFLICTS, INPUT, STATUS, SYSTEM, Note, Task, simulated
 
 
 def keep_flushing(rig):
@@ -176,3 +178,40 @@ async def test_checkboxes_down_a_column_are_not_taken_for_rows(rig):
     await rig.add(Task(id="t3", title="new", size=3))
     await rig.sync.settle()
     assert rig.person.row_of(INPUT, "t3") == 4
+
+
+@simulated(checked=False)
+async def test_rows_arrive_in_smaller_batches_where_little_room_is_left_for_tags(rig):
+    await rig.open()
+    taken = {"metadataKey": "add-on", "metadataValue": "x" * 29_900, "visibility": "DOCUMENT"}
+    taken["location"] = {"sheetId": rig.person.id_of("Note_Input")}
+    rig.person.send([{"createDeveloperMetadata": {"developerMetadata": taken}}])
+    await rig.add(*(Note(id=f"n{n}", text="x") for n in range(300)))
+    await rig.sync.settle()
+    assert len(rig.person.records("Note_Input")) == 300
+
+
+@simulated
+async def test_a_value_that_breaks_a_rule_added_to_the_database_is_refused_alone(rig):
+    await rig.start()
+    with closing(sqlite3.connect(rig.folder / "app.sqlite")) as db:
+        db.execute("CREATE UNIQUE INDEX one_of_each ON tasks (title)")
+    rig.type("t1", "title", "title 0")
+    for column, text in [("id", "t9"), ("title", "title 0"), ("size", "9")]:
+        rig.person.type(INPUT, 4, column, text)
+    rig.type("t0", "size", "7")
+    rig.type("t2", "title", "title 0")
+    await rig.change("t2", title="ours")
+    await rig.sync.settle()
+    rig.person.type(CONFLICTS, 1, "resolution", "sheet")
+    await rig.sync.settle()
+    says = [
+        rig.row("t1")[STATUS],
+        rig.row("t9")[STATUS],
+        rig.person.records(CONFLICTS)[0]["status"],
+    ]
+    assert all("a rule of the database" in each for each in says)
+    assert ((await rig.get("t0")).size, (await rig.get("t1")).title) == (7, "title 1")
+    rig.type("t1", "title", "free")
+    await rig.sync.settle()
+    assert ((await rig.get("t1")).title, rig.row("t1")[STATUS]) == ("free", "")

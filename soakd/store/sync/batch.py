@@ -179,9 +179,16 @@ class BatchLimit:
         self.bytes_max = BODY_BYTES_MAX
         self._failed_last = False
 
+    def halve(self, size_bytes: int) -> bool:
+        """Whether the next batch will be smaller than one of this size."""
+        size_bytes = min(size_bytes, self.bytes_max)
+        if size_bytes > BODY_BYTES_MIN:
+            self.bytes_max = max(BODY_BYTES_MIN, size_bytes // 2)
+        return size_bytes > BODY_BYTES_MIN
+
     def failed(self, size_bytes: int) -> None:
-        if self._failed_last and size_bytes > BODY_BYTES_MIN:
-            self.bytes_max = max(BODY_BYTES_MIN, min(size_bytes, self.bytes_max) // 2)
+        if self._failed_last:
+            self.halve(size_bytes)
         self._failed_last = True
 
     def landed(self) -> None:

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
-from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
@@ -45,7 +44,7 @@ class Courier:
         self.read_seconds = 0.0
         # All that the first `reads_delivered` found is in SQLite and in the sheet, if it can be.
         self.reads_begun = self.reads_delivered = 0
-        # Batches that landed or named a tab to hold; flushes that were made, and looked at.
+        # Batches that landed or showed what to change; flushes that were made, and looked at.
         self.progress = self.flushes = self.flushes_seen = 0
         self._database = database
         self._client = client
@@ -147,17 +146,22 @@ class Courier:
         try:
             await self._post(engine, batch)
         except SheetsError as error:
-            index = error.request_index
-            if index is not None and index < len(batch.blame) and (name := batch.blame[index]):
-                self.holds.rejected(name, filtered=error.is_filtered_row)
-                self.progress += 1
-            elif error.uncertain or error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-                self._limit.failed(len(batch.body))
+            self._learn_from(error, batch)
             raise
         self.progress += 1
         self._limit.landed()
         for name in batch.patches:
             self.holds.written(name)
+
+    def _learn_from(self, error: SheetsError, batch: Batch) -> None:
+        index = error.request_index
+        if error.is_too_large and self._limit.halve(len(batch.body)):
+            self.progress += 1
+        elif index is not None and index < len(batch.blame) and (name := batch.blame[index]):
+            self.holds.rejected(name, filtered=error.is_filtered_row)
+            self.progress += 1
+        elif error.uncertain:
+            self._limit.failed(len(batch.body))
 
     async def _void(self, engine: Engine) -> None:
         await self._client.wait_for_slot("write")

@@ -44,6 +44,14 @@ class StoredConflict(NamedTuple):
     kept: Side | None
 
 
+def apply_typed(db: sqlite3.Connection, change: Change) -> None:
+    """The application may have given its table a unique index or a trigger."""
+    try:
+        apply_changes(db, [change])
+    except sqlite3.IntegrityError:
+        raise Unreadable("it breaks a rule of the database") from None
+
+
 def note_edit(
     db: sqlite3.Connection,
     where: tuple[str, str, str],
@@ -146,10 +154,11 @@ def resolve(db: sqlite3.Connection, schemas: Mapping[str, Schema], token: str, k
             raise StoreError("invalid-value", "the value is not in a field that can be changed")
         try:
             value = from_cell(schema.fields[conflict.field], conflict.cell)
+            change = Change(schema, conflict.id, "update", {conflict.field: value})
+            apply_typed(db, change)
         except Unreadable as reason:
             raise StoreError("invalid-value", f"the sheet's value is refused: {reason}") from None
-        change = Change(schema, conflict.id, "update", {conflict.field: value})
-        journal.enqueue(db, apply_changes(db, [change]), epoch_seconds())
+        journal.enqueue(db, [change], epoch_seconds())
     db.execute("UPDATE _soakd_conflicts SET kept = ? WHERE token = ?", (keep, token))
     return conflict.entity
 

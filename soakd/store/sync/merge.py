@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass, field
 from typing import Any
 
-from soakd.store.changes import Change, apply_changes
+from soakd.store.changes import Change
 from soakd.store.fields import NO_DEFAULT, Field
 from soakd.store.schema import Schema
 from soakd.store.sync import edits
@@ -60,7 +60,7 @@ class Merger:
         if not undelivered and all(map(same, shown, ours)):
             return merged
         taken: dict[str, Any] = {}
-        problems = []
+        problems: dict[str, str] = {}
         for about, cell, our_cell in zip(self._fields, shown[1:], ours[1:], strict=True):
             name = about.name
             written = bool(undelivered & self._bits[name])
@@ -81,17 +81,37 @@ class Merger:
             else:
                 try:
                     taken[name] = from_cell(about, cell)
-                    edits.note_edit(db, where, cell, "accepted")
                 except Unreadable as problem:
-                    # The cell stays as typed, and is still a change at the next review.
-                    cells[name] = last
-                    problems.append(f"{name}: {problem}")
-                    edits.note_edit(db, where, cell, "refused", str(problem))
-        if taken:
-            apply_changes(db, [Change(self._schema, row_id, "update", taken)])
-        merged.accepted = bool(taken)
-        merged.status = REFUSED + "; ".join(problems) if problems else ""
+                    problems[name] = str(problem)
+        if taken or problems:
+            self._take(db, row_id, taken, problems, cells)
+        # A refused cell stays as typed, and is still a change at the next review.
+        cells.update({name: synced.cells[name] for name in problems})
+        merged.accepted = bool(taken.keys() - problems.keys())
+        if problems:
+            merged.status = REFUSED + "; ".join(f"{name}: {why}" for name, why in problems.items())
         return merged
+
+    def _take(
+        self,
+        db: sqlite3.Connection,
+        row_id: str,
+        taken: dict[str, Any],
+        problems: dict[str, str],
+        cells: dict[str, Cell],
+    ) -> None:
+        """Writes a row's readable edits together, and notes all. It may add to `problems`."""
+        try:
+            if taken:
+                edits.apply_typed(db, Change(self._schema, row_id, "update", taken))
+        except Unreadable as problem:
+            problems.update(dict.fromkeys(taken, str(problem)))
+        for name, cell in cells.items():
+            where = (self._schema.name, row_id, name)
+            if name in problems:
+                edits.note_edit(db, where, cell, "refused", problems[name])
+            elif name in taken:
+                edits.note_edit(db, where, cell, "accepted")
 
     def deleted(
         self, db: sqlite3.Connection, row_id: str, shown: list[Cell], synced: Synced, reason: str
@@ -127,7 +147,11 @@ class Merger:
             return Merged(None, NOT_ADDED + "; ".join(problems))
         if rebuilding:
             return self.deleted(db, row_id, shown, Synced({}), edits.UNVERIFIED)
-        apply_changes(db, [Change(self._schema, row_id, "insert", values)])
+        try:
+            edits.apply_typed(db, Change(self._schema, row_id, "insert", values))
+        except Unreadable as problem:
+            self._note(db, row_id, shown, Synced({}), str(problem))
+            return Merged(None, NOT_ADDED + str(problem))
         self._note(db, row_id, shown, Synced({}), "")
         cells = dict(zip(self._names, shown[1:], strict=True))
         merged = self.live(db, row_id, shown, list(map(to_cell, values.values())), Synced(cells), 0)
