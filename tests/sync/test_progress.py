@@ -86,6 +86,23 @@ async def test_steady_flushes_do_not_prolong_an_error_or_a_hold(rig):
 
 
 @simulated
+async def test_a_second_settle_does_not_hide_a_hold_from_the_first(rig):
+    def settle_too(call):
+        if call.is_write and b'"ours"' in call.body and call.status == 200:
+            others.append(asyncio.create_task(rig.sync.settle()))
+
+    await rig.start()
+    others, flusher = [], keep_flushing(rig)
+    rig.person.set_filter(INPUT, "id", ["t1"])
+    rig.emulator.after.append(settle_too)
+    await rig.change("t1", title="ours")
+    for settling in (rig.sync.settle, others.pop):
+        with pytest.raises(StoreError, match="tab-held"):
+            await settling()
+    flusher.cancel()
+
+
+@simulated
 async def test_a_formula_that_never_comes_to_rest_does_not_keep_settle_waiting(rig):
     await rig.start()
     recalculate_at_each_write(rig, "t1")

@@ -29,6 +29,8 @@ class Holds:
         self._holds: dict[str, _Hold] = {}
         self._rejections: dict[str, int] = {}
         self._looked_seconds = 0.0
+        # The codes under which the last batch was planned. Holds may have been released since.
+        self.applied: dict[str, str] = {}
 
     def codes(self) -> dict[str, str]:
         return {name: hold.code for name, hold in self._holds.items()}
@@ -73,7 +75,7 @@ class Holds:
             limit = FILTERED_RETRY_SECONDS if hold.code == FILTERED else REJECTED_RETRY_SECONDS
             if monotonic_seconds() - hold.since_seconds >= limit:
                 del self._holds[name]
-        codes = self.codes()
+        codes = self.applied = self.codes()
         engine.held = {name for name, code in codes.items() if code == REJECTED}
         for tab in engine.inputs.values():
             tab.filtered = codes.get(tab.name) == FILTERED

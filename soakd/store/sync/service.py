@@ -227,7 +227,7 @@ class Sync:
         await courier.catch_up(lambda: self._error is not None or self._is_awaited())
         self._error = None
         if self._settles:
-            error = obstacle(courier.engine, courier.holds.codes())
+            error = obstacle(courier.engine, courier.holds.applied)
             self._answer_all(error, courier.reads_delivered)
 
     async def _rest(self, courier: Courier) -> None:
