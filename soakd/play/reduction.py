@@ -79,6 +79,10 @@ class Trials(Scout, Protocol):
     best: Hit
     soonest: Result | None
 
+    @property
+    def frames(self) -> int:
+        """After how many frames `best` fires."""
+
     def check(self, pads: list[int]) -> list[int] | None: ...
 
 
@@ -104,7 +108,7 @@ def reduce_hit(
     new_reducer = budget.starter()
     trials, reducer = _first_round(hit, profile, new_reducer, trials_for)
     first = trials.soonest or Result(hit, len(hit.pads))
-    best = replace(first.hit, pads=first.hit.pads[: first.frames])
+    best = replace(trials.best, pads=trials.best.pads[: trials.frames])
     if hit.detector in WINDOWED:
         hits = [best] if best.since > len(reducer.best) else []
     else:
@@ -176,7 +180,7 @@ class _TrialsHere:
         self._stage = stage
         self.best = hit
         self.soonest: Result | None = None
-        self._frames = 0
+        self.frames = len(hit.pads)
         self._hit: Hit | None = None
         self._head, self._window = split(hit)
         self._session = Session(stage, hit.start, self._on_hit, only=hit.detector)
@@ -235,8 +239,9 @@ class _TrialsHere:
         if head != self._head[: len(head)]:
             self._stops = []
         self.best, self._head = self._hit, head
-        frames = self._frames if self._window else len(self.best.pads)
-        self.soonest = Result(self.best, frames).or_sooner(self.soonest)
+        if not self._window:
+            self.frames = len(self.best.pads)
+        self.soonest = Result(self.best, self.frames).or_sooner(self.soonest)
         self._stage.emit(self.soonest.hit)
         return head
 
@@ -256,7 +261,7 @@ class _TrialsHere:
             ending = self._play_ending(len(pads))
             self._endings[digest] = ending and ending.without_head_start()
         if ending:
-            self._place, self._frames = place, len(pads) + ending.fires
+            self._place, self.frames = place, len(pads) + ending.fires
             whole, since = pads + self._window, len(pads) + ending.opens
             self._hit = replace(self.best, pads=whole, since=since, entries=entries)
 

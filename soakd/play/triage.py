@@ -88,6 +88,10 @@ class _TrialsApart:
         self.best = hit
         self.soonest: Result | None = None
 
+    @property
+    def frames(self) -> int:
+        return len(self.best.pads)
+
     def check(self, pads: list[int]) -> list[int] | None:
         worker, setup, goal = self._worker, self._setup, self.best
         if goal.detector == "nondeterminism":
@@ -97,7 +101,7 @@ class _TrialsApart:
         if hit is None or hit.signature != goal.signature:
             return None
         self.best = _as_replayed(hit, pads)
-        self.soonest = Result(self.best, len(self.best.pads)).or_sooner(self.soonest)
+        self.soonest = Result(self.best, self.frames).or_sooner(self.soonest)
         return pads[: len(hit.pads)]
 
     def stops_along(self, pads: list[int]) -> list[Stop]:
