@@ -74,8 +74,9 @@ def flags_from(kind: type[OptionsT]) -> Callable[[Callable[[OptionsT], int]], Co
                 for name, value in vars(values).items()
                 if value is not None and value is not False and value != []
             }
-            if given.get("target", "").startswith("env:"):
-                given["target"] = _from_environment(given["target"].removeprefix("env:"))
+            for name in ("target", "before"):
+                if given.get(name, "").startswith("env:"):
+                    given[name] = _from_environment(given[name].removeprefix("env:"))
             return handler(parse_options(kind, given, flags=True))
 
         return command

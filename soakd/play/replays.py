@@ -43,6 +43,8 @@ class Replay(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     switches: list[str] = []
     save_json: str = ""
     battles_max: _Count | None = None
+    # The parts of the game that had no value when the finding fired, so that it needs none.
+    unseen: list[str] = []
     # Frame numbers, and a hash of where the game was after each.
     course: dict[str, str] = {}
     limits: Limits = Limits()
@@ -64,7 +66,7 @@ class Replay(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         )
 
     def setup(self) -> Setup:
-        return Setup(self.target, self.switches, self.limits)
+        return Setup(without_secrets(self.target), self.switches, self.limits)
 
     def start(self, profile: Profile) -> Start:
         return Start(self.scene or profile.scenes[0], self.seed, self.save_json)

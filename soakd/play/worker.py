@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from soakd.core.errors import Refusal, SoakdError
 from soakd.core.processes import module_command
+from soakd.core.redaction import without_secrets
 from soakd.play.findings import Hit
 from soakd.play.labels import Setup
 
@@ -108,7 +109,8 @@ class Worker:
             if self._is_ready or self._is_closed:
                 raise WorkerLost from None
             cause = "its process exited, crashed or hung while importing it"
-            raise Refusal("bad-target", f"cannot load {self.target}: {cause}") from None
+            target = without_secrets(self.target)
+            raise Refusal("bad-target", f"cannot load {target}: {cause}") from None
         if isinstance(reply, Exception):
             raise reply
         return reply  # type: ignore[no-any-return]

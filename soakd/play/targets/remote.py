@@ -93,7 +93,8 @@ class RemoteGame:
         if view.get("error"):
             return redact(str(view["error"]), self._secrets)
         if "digest" not in view:
-            raise Refusal("bad-game", f"a reply of the game has no digest: {str(view)[:100]}")
+            shown = redact(str(view), self._secrets)[:100]
+            raise Refusal("bad-game", f"a reply of the game has no digest: {shown}")
         self._view = view
         return bool(view.get("over"))
 
@@ -131,9 +132,10 @@ class RemoteGame:
         try:
             reply = _decode(line)
         except (ValueError, msgspec.DecodeError, RecursionError):
+            shown = redact(line.decode(errors="replace"), self._secrets)[:80]
             raise Refusal(
                 "bad-game",
-                f"the game wrote {line[:80]!r}, which is not a line with one JSON object; "
+                f"the game wrote {shown!r}, which is not a line with one JSON object; "
                 "anything else belongs on stderr",
             ) from None
         if reply.get("over") or reply.get("error") or "panic" in reply:
