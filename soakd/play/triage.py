@@ -53,7 +53,7 @@ def triage(worker: Worker, profile: Profile, replay: Replay, budget: Budget) -> 
         if "picture" in profile.parts and hit.location != "reset":
             gif = worker.call(hasty, film, hit.start, hit.pads, hit.detector)
         reduced = Replay.of(hit, setup, Layout(profile), outcome.course)
-        reduced.battles_max = replay.battles_max
+        reduced.battles_max, reduced.unseen = replay.battles_max, sorted(outcome.unseen)
         return Triaged(reduced, gif if isinstance(gif, bytes) else None)
     return None
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from soakd.core.errors import Refusal
-from soakd.play.findings import KINDS, STUCK, Hit
+from soakd.play.findings import KINDS, STUCK, Hit, missing_parts
 from soakd.play.labels import check_start
 from soakd.play.playback import Trace
 from soakd.play.protocol import Profile
@@ -18,6 +18,7 @@ from soakd.play.trials import Outcome, profile_from, try_pads
 from soakd.play.worker import Worker
 
 FIXED_FOLDER = "fixed"
+_JUDGED_BY_DIGEST = (*STUCK, "nondeterminism", "save_roundtrip")
 
 
 class Verdict(NamedTuple):
@@ -76,8 +77,10 @@ def judge(
             )
     if stuck:
         return Verdict("stale", f"the game is still stuck, as {stuck[0].signature}", outcome)
+    if detector and (missing := missing_parts(detector, profile)):
+        return Verdict("stale", f"{detector} cannot fire without {', '.join(missing)}", outcome)
     for part, cause in outcome.unseen.items():
-        if _relies_on(replay.signature, part, profile):
+        if part not in replay.unseen and _relies_on(replay.signature, part, profile):
             return Verdict("stale", f"in every frame, {cause}", outcome)
     for frame, place in sorted(course.items()):
         if frame <= len(pads) and outcome.course.get(frame) != place:
@@ -96,6 +99,8 @@ def _relies_on(signature: str, part: str, profile: Profile) -> bool:
     if not signature:
         return False
     detector, scene, _ = signature.split("|", 2)
+    if part == "digest":
+        return detector in _JUDGED_BY_DIGEST
     needed = "|".join(KINDS[detector].needs).split("|")
     return part in needed or (part == "scene" and scene != profile.scenes[0])
 

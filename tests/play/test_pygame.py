@@ -123,6 +123,38 @@ def test_a_replay_whose_expression_has_lost_its_variable_is_stale(tmp_path, caps
         assert capsys.readouterr().out.startswith(verdict)
 
 
+def test_a_lock_is_not_fixed_by_renaming_what_progress_is_read_from(tmp_path, capsys):
+    replay = Replay(seed=0, signature="softlock|main|game", input="9\n")
+    (path := tmp_path / "a.toml").write_bytes(replay.encode())
+    for name, verdict in (("room", "fired"), ("level", "stale")):
+        body = f"""
+            {name} = 1
+            while True:
+                screen.fill((99 * pygame.key.get_pressed()[pygame.K_RIGHT], 0, 0))
+                pygame.display.flip()
+        """
+        target = pygame_target(tmp_path, body, 'progress = "room"\nmouse = false')
+        exit_code = soakd("replay", path, "--target", target)
+        assert (capsys.readouterr().out.partition(":")[0], exit_code) == (verdict, 1)
+
+
+def test_a_lock_that_came_before_the_variables_can_be_fixed(tmp_path):
+    body = """
+        while {is_locked}:
+            pygame.display.flip()
+        while True:
+            screen.fill((99 * pygame.key.get_pressed()[pygame.K_RIGHT], 0, 0))
+            pygame.display.flip()
+    """
+    notes = 'progress = "room"\nmouse = false'
+    replay = Replay(seed=0, signature="softlock|main|game", input="1\n")
+    (path := tmp_path / "a.toml").write_bytes(replay.encode())
+    locked = pygame_target(tmp_path, body.format(is_locked=True), notes)
+    assert soakd("reduce", path, "--target", locked, "--output", path) == 0
+    mended = pygame_target(tmp_path, body.format(is_locked=False), notes)
+    assert soakd("replay", path, "--target", mended) == 0
+
+
 MENU = """
     from controls import BACK
     is_in_menu, x = False, 0

@@ -241,3 +241,13 @@ def test_another_finding_on_the_way_is_listed_and_not_judged(tmp_path, capsys):
     (path := tmp_path / "a.toml").write_text(OVERHEAL.replace("value|town|hp", "value|town|mp"))
     assert soakd("replay", path) == 0
     assert "also: value|town|hp" in capsys.readouterr().out
+
+
+def test_a_finding_is_not_fixed_by_dropping_the_part_that_shows_it(
+    tmp_path, capsys, monkeypatch, pytestconfig
+):
+    monkeypatch.chdir(pytestconfig.rootpath)
+    replay = Replay(seed=0, signature="value|main|hp", input="3 right\n")
+    (path := tmp_path / "a.toml").write_bytes(replay.encode())
+    assert soakd("replay", path, "--target", "python:tests.play.games:Line") == 1
+    assert "stale: value cannot fire without values" in capsys.readouterr().out
