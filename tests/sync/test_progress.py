@@ -102,6 +102,22 @@ async def test_a_second_settle_does_not_hide_a_hold_from_the_first(rig):
     flusher.cancel()
 
 
+@simulated(checked=False)
+async def test_steady_calls_of_settle_do_not_get_every_batch_refused_for_one_held_tab(rig):
+    await rig.start()
+    rig.person.set_filter(INPUT, "id", ["t1"])
+    await rig.change("t1", title="ours")
+    await rig.add(Note(id="n1", text="unhindered"))
+    calls = []
+    for _ in range(20):
+        calls.append(asyncio.create_task(rig.sync.settle()))
+        await anyio.sleep(1)
+    assert calls[0].done()
+    assert rig.row("n1", "Note_Input")
+    errors = await asyncio.gather(*calls, return_exceptions=True)
+    assert {error.code for error in errors} == {"tab-held"}
+
+
 @simulated
 async def test_a_formula_that_never_comes_to_rest_does_not_keep_settle_waiting(rig):
     await rig.start()

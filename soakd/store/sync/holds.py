@@ -29,7 +29,7 @@ class Holds:
         self._holds: dict[str, _Hold] = {}
         self._rejections: dict[str, int] = {}
         self._looked_seconds = 0.0
-        # The codes under which the last batch was planned. Holds may have been released since.
+        # The codes under which the last batch was planned. A filter may have gone since.
         self.applied: dict[str, str] = {}
 
     def codes(self) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """`store.sync`: the background task, and what the application may ask of it."""
 
 import asyncio
-import math
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
@@ -63,6 +62,8 @@ class Sync:
         self._attached = asyncio.Event()
         # Each with the number of reads that had begun when it was asked for.
         self._settles: dict[asyncio.Future[SoakdError | None], int] = {}
+        # Those for which the held tabs are being tried again.
+        self._retrying_for: set[asyncio.Future[SoakdError | None]] = set()
 
     async def settle(self) -> None:
         """Returns once all that was flushed or typed before the call is merged and delivered.
@@ -76,7 +77,6 @@ class Sync:
         if not self._task.done():
             asked: asyncio.Future[SoakdError | None] = asyncio.get_running_loop().create_future()
             self._settles[asked] = self._courier.reads_begun
-            self._courier.holds.release_all()
             self._wake.set()
             try:
                 error = await asked
@@ -182,9 +182,16 @@ class Sync:
     def _is_awaited(self) -> bool:
         return not all(asked.done() for asked in self._settles)
 
-    def _answer_all(self, error: SoakdError | None, reads_delivered: float = math.inf) -> None:
+    def _answer_all(self, error: SoakdError | None) -> None:
+        for asked in self._settles:
+            if not asked.done():
+                asked.set_result(error)
+
+    def _answer_delivered(self, courier: Courier) -> None:
+        error = obstacle(courier.engine, courier.holds.applied)
         for asked, reads_begun in self._settles.items():
-            if reads_begun < reads_delivered and not asked.done():
+            is_tried = asked in self._retrying_for or not courier.holds.applied
+            if is_tried and reads_begun < courier.reads_delivered and not asked.done():
                 asked.set_result(error)
 
     async def _run(self, courier: Courier, client: "SheetsClient") -> None:
@@ -222,13 +229,17 @@ class Sync:
                 raise StoreError(standby.cause.code, standby.cause.message)
             courier.renew(lease)
             self._standby = self._error = None
+        if self._is_awaited() and not self._retrying_for:
+            # Not for each call: one that came before every batch would get every batch refused.
+            courier.holds.release_all()
+            self._retrying_for.update(self._settles)
         await courier.attach()
         self._attached.set()
         await courier.catch_up(lambda: self._error is not None or self._is_awaited())
         self._error = None
         if self._settles:
-            error = obstacle(courier.engine, courier.holds.applied)
-            self._answer_all(error, courier.reads_delivered)
+            self._answer_delivered(courier)
+        self._retrying_for.clear()
 
     async def _rest(self, courier: Courier) -> None:
         engine = courier.engine
