@@ -248,3 +248,21 @@ async def test_a_value_that_breaks_a_rule_added_to_the_database_is_refused_alone
     rig.type("t1", "title", "free")
     await rig.sync.settle()
     assert ((await rig.get("t1")).title, rig.row("t1")[STATUS]) == ("free", "")
+
+
+@pytest.mark.parametrize("how", ["ABORT", "FAIL", "ROLLBACK"])
+@simulated(checked=False)
+async def test_a_value_that_a_trigger_refuses_changes_nothing_and_takes_no_other_along(rig, how):
+    await rig.start(4)
+    with closing(sqlite3.connect(rig.folder / "app.sqlite")) as db:
+        refusal = f"WHEN new.size < 0 BEGIN SELECT RAISE({how}, 'no'); END"
+        db.execute(f"CREATE TRIGGER positive AFTER UPDATE ON tasks {refusal}")
+    for n, size in enumerate(["10", "-1", "12", "-3"]):
+        rig.type(f"t{n}", "size", size)
+    await rig.change("t3", size=13)
+    await rig.sync.settle()
+    (conflict,) = await rig.sync.conflicts()
+    with pytest.raises(StoreError, match="a rule of the database"):
+        await rig.sync.resolve(conflict, "sheet")
+    assert [(await rig.get(f"t{n}")).size for n in range(4)] == [10, 1, 12, 13]
+    assert "a rule of the database" in rig.row("t1")[STATUS]

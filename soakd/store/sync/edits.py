@@ -25,6 +25,7 @@ ROW_DELETED = "row-deleted"
 UNVERIFIED = "unverified"
 OVERWRITTEN = "overwritten"
 
+_BREAKS_A_RULE = "it breaks a rule of the database"
 _encode = msgspec.json.encode
 _decode = msgspec.json.Decoder(Cell).decode
 _CONFLICTS = (
@@ -44,12 +45,28 @@ class StoredConflict(NamedTuple):
     kept: Side | None
 
 
+class RolledBack(Exception):
+    """A typed value made SQLite end the whole transaction. A second attempt will refuse it."""
+
+
 def apply_typed(db: sqlite3.Connection, change: Change) -> None:
     """The application may have given its table a unique index or a trigger."""
+    name = f"{journal.ROLLED_BACK} {change.schema.name} {change.id!r} {change.values!r}"
+    if journal.load(db, name, str) is not None:
+        raise Unreadable(_BREAKS_A_RULE)
+    # A trigger's RAISE(FAIL) leaves the row changed.
+    db.execute("SAVEPOINT typed")
     try:
         apply_changes(db, [change])
     except sqlite3.IntegrityError:
-        raise Unreadable("it breaks a rule of the database") from None
+        if not db.in_transaction:
+            journal.save(db, name, "")
+            raise RolledBack from None
+        db.execute("ROLLBACK TO typed")
+        raise Unreadable(_BREAKS_A_RULE) from None
+    finally:
+        if db.in_transaction:
+            db.execute("RELEASE typed")
 
 
 def note_edit(

@@ -18,6 +18,9 @@ T = TypeVar("T")
 _BIT_MAX = 61
 EVERY_FIELD = (2 << _BIT_MAX) - 1
 
+# Starts the names that stand for typed changes which a trigger answers with a rollback.
+ROLLED_BACK = "rolled back"
+
 _TABLES = (
     """_soakd_sync (name TEXT PRIMARY KEY, value BLOB NOT NULL)""",
     # `fields` are undelivered; `fresh` are those written again since the last batch was planned.
@@ -106,6 +109,10 @@ def save(db: sqlite3.Connection, name: str, value: State | Plan | str | None) ->
         db.execute("REPLACE INTO _soakd_sync VALUES (?, ?)", (name, msgspec.json.encode(value)))
 
 
+def forget_all(db: sqlite3.Connection, prefix: str) -> None:
+    db.execute("DELETE FROM _soakd_sync WHERE name GLOB ?", (f"{prefix}*",))
+
+
 def enqueue(db: sqlite3.Connection, changes: Sequence[Change], now_seconds: float) -> None:
     bits = {schema: field_bits(schema) for schema in {change.schema for change in changes}}
     entries = []
@@ -187,4 +194,4 @@ def doubt_entity(db: sqlite3.Connection, state: State, entity: str) -> None:
 
 def forget_spreadsheet(db: sqlite3.Connection) -> None:
     db.execute("DELETE FROM _soakd_synced")
-    db.execute("DELETE FROM _soakd_sync WHERE name GLOB 'plan*'")
+    forget_all(db, "plan")

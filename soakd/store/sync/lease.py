@@ -29,6 +29,8 @@ class Lease:
         journal.save(db, "opened", str(opened))
         journal.save(db, "writer", lease.writer)
         journal.save(db, "knock", None)
+        # The triggers may have changed since.
+        journal.forget_all(db, journal.ROLLED_BACK)
         return lease
 
     def is_held(self, db: sqlite3.Connection) -> bool:

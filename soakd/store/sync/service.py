@@ -120,7 +120,10 @@ class Sync:
             if engine and entity in engine.conflicts:
                 engine.conflicts[entity].todo[token] = None
 
-        await self._database.write(unit)
+        try:
+            await self._database.write(unit)
+        except edits.RolledBack:
+            await self._database.write(unit)
         self._flushed()
 
     # The store calls the next three.
@@ -204,6 +207,8 @@ class Sync:
                     await self._round(courier)
                     failures = 0
                     await self._rest(courier)
+                except edits.RolledBack:
+                    continue
                 except Exception as error:
                     failures = failures + 1 if courier.progress == progress else 1
                     if _is_replacement(error) and not self._standby:
