@@ -10,6 +10,7 @@ import pytest
 
 from soakd.emulator import ApiError
 from soakd.store import Entity, StoreError
+from soakd.store.sync import courier, tab
 from tests.sync.support import CONFLICTS, INPUT, STATUS, SYSTEM, Note, Task, simulated
 
 
@@ -64,6 +65,32 @@ async def test_settle_does_not_wait_for_flushes_that_came_after_it(rig, meddling
     flusher.cancel()
     expected = [("t0", "title 0"), ("t1", "ours"), ("t2", "title 2"), ("t3", "theirs")]
     assert rig.titles(INPUT) == rig.titles(SYSTEM) == expected
+
+
+@pytest.mark.parametrize("cold", [1, 8])
+@simulated(checked=False)
+async def test_rows_that_change_faster_than_they_are_sent_keep_no_other_waiting(
+    rig, monkeypatch, cold
+):
+    async def flush():
+        for size in range(1000, 2000):
+            for n in range(6):
+                await rig.change(f"t{n}", size=size)
+            await anyio.sleep(0.7)
+
+    await rig.start(7)
+    monkeypatch.setattr(tab, "ROWS_PER_BATCH_MAX", 4)
+    monkeypatch.setattr(courier, "PREDICTION_SECONDS_MAX", 6)
+    flusher = asyncio.create_task(flush())
+    await anyio.sleep(3)
+    await rig.change("t6", title="ours")
+    await rig.add(*(Note(id=f"n{n}", text="x") for n in range(cold)))
+    with anyio.fail_after(90):
+        await rig.sync.settle()
+    flusher.cancel()
+    assert rig.row("t6")["title"] == rig.row("t6", SYSTEM)["title"] == "ours"
+    assert len(rig.person.records("Note_Input")) == len(rig.person.records("Note_System")) == cold
+    assert all(rig.row(f"t{n}", name)["size"] >= 1000 for n in range(6) for name in (INPUT, SYSTEM))
 
 
 @simulated

@@ -76,8 +76,7 @@ class Batch:
     patches: dict[str, list[Patch]] = field(default_factory=dict)
     # More is waiting, and the next batch can be planned without reading the tabs again.
     continued: bool = False
-    # It holds all that was waiting.
-    is_complete: bool = False
+    restructures: bool = False
 
 
 class BatchBuilder:
@@ -166,7 +165,7 @@ class BatchBuilder:
         )
         blame = [None] * (len(fence) + len(self._pruning)) + self._blame
         continued = self.full and not self.restructures
-        return Batch(body, blame, self.patches, continued, not (self.full or self.restructures))
+        return Batch(body, blame, self.patches, continued, self.restructures)
 
 
 class BatchLimit:

@@ -50,7 +50,7 @@ class Courier:
         self._client = client
         self._schemas = schemas
         self._limit = BatchLimit()
-        self._reads_merged = 0
+        self._reads_merged = self._reads_before_pass = 0
         self._layout_is_stale = True
         self._may_still_land = False
         self._in_bulk = False
@@ -96,7 +96,7 @@ class Courier:
         """Returns when a poll is merged and nothing that can be delivered is left.
 
         Steady flushes never let it come to that. If `is_awaited`, it is therefore enough that all
-        that is left is newer than the last batch.
+        that is left is newer than the engine's last pass.
         """
         engine = await self.attach()
         if self._may_still_land:
@@ -104,13 +104,14 @@ class Courier:
         if engine.plan or not self._may_predict():
             await self._read(engine, "write" if engine.plan else "read")
         while batch := await self._next_batch(engine):
-            reads_before = self._reads_merged
+            if engine.began_pass:
+                self._reads_before_pass = self._reads_merged
             await self._send(engine, batch)
             if engine.plan:
                 await self._read(engine, "write")
-                may_pause = batch.is_complete and (is_awaited() or self.holds.wants_layout())
+                may_pause = not batch.restructures and (is_awaited() or self.holds.wants_layout())
                 if may_pause and await self._database.read(engine.has_only_news):
-                    self.reads_delivered = reads_before
+                    self.reads_delivered = self._reads_before_pass
                     return
         if self._in_bulk:
             self._in_bulk, self._last_body = False, b""

@@ -30,6 +30,7 @@ from soakd.store.sync.tab import Tab
 
 # A flush waits for the transaction under way, so a large merge is cut into several.
 REVIEWS_PER_TRANSACTION = 2000
+TURNS_MISSED_MAX = 4
 
 
 class Need(enum.Enum):
@@ -60,6 +61,8 @@ class Engine:
         self._stamped = next(iter(self.conflicts.values()), None)
         self.receipts = Sheet(0, RECEIPTS, 0, True, None)
         self.held: set[str] = set()
+        # A pass is the batches that deliver what was waiting when the first of them was planned.
+        self.began_pass = False
         self._tags_for_plan: list[int] = []
         self._stale_markers: list[int] = []
         self._outbox_version = self._conflict_number = 0
@@ -131,7 +134,7 @@ class Engine:
         return self._owes_a_batch() or any(map(self._wants_planning, self.tabs.values()))
 
     def has_only_news(self, db: sqlite3.Connection) -> bool:
-        """Whether the batch just settled did its work, and all that is left has changed since."""
+        """Whether the pass has done its work, and all that is left has changed since."""
         self.take_in(db)
         tabs = filter(self._wants_planning, self.tabs.values())
         is_clean = self._went_as_planned and not self._owes_a_batch()
@@ -260,12 +263,13 @@ class Engine:
         plan = Plan(state.number + 1, f"{self.lease.writer}-{state.number + 1}")
         stale_tags = state.loose_tags if any(state.strays.values()) else [TAG_KEY]
         builder = BatchBuilder(plan, self.receipts, [*self._stale_markers, *stale_tags], bytes_max)
-        # The smallest first, so that a bulk load of one table does not hold up the others.
-        for tab in sorted(self.tabs.values(), key=lambda tab: len(tab.todo)):
+        self.began_pass = self._is_pass_over()
+        if self.began_pass:
+            for tab in self.tabs.values():
+                tab.begin_pass()
+        for tab in sorted(self.tabs.values(), key=_turn):
             if self._wants_planning(tab):
                 tab.plan(db, builder)
-        for tab in self.tabs.values():
-            tab.news.clear()
         if builder.is_empty() and not self._owes_a_batch():
             return None
         if state.markers_in_doubt:
@@ -274,9 +278,18 @@ class Engine:
         if stamped and stamped.is_readable() and stamped.name not in self.held:
             stamped.plan_stamp(builder)
         self.plan, state.number, self._rewrite_control = plan, plan.number, False
+        self._went_as_planned = False
         journal.save(db, "plan", plan)
         journal.save(db, "state", state)
         return builder.finish(Control(self.lease.database, plan.number, plan.nonce))
+
+    def _is_pass_over(self) -> bool:
+        """It starts again after a surprise, and otherwise lasts until a read has confirmed it."""
+        tabs = self.tabs.values()
+        if not self._went_as_planned:
+            return True
+        has_backlog = any(tab.has_backlog() for tab in filter(self._wants_planning, tabs))
+        return not (has_backlog or any(tab.predicted for tab in tabs))
 
     def void_batch(self) -> Batch:
         """Spends the number of the batch in flight. Either may land, but never both."""
@@ -319,4 +332,10 @@ class Engine:
         for name, patches in batch.patches.items():
             self.tabs[name].predict(patches)
         self._take_stamp(landed=True)
+        self._went_as_planned = True
         return True
+
+
+def _turn(tab: Tab) -> tuple[int, int]:
+    """The smallest first, so that a bulk load does not hold up the others, but not for ever."""
+    return -max(tab.turns_missed, TURNS_MISSED_MAX - 1), len(tab.todo)

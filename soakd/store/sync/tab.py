@@ -49,8 +49,12 @@ class Tab:
         self.row_count = self.column_count = 0
         self.changed: dict[str, None] = {}
         self.todo: dict[str, None] = {}
-        # The ids whose rows have changed in SQLite since the last batch was planned.
+        # Of `todo`: what was there when the engine's pass began and has not been planned yet, and
+        # what has changed in SQLite only since then, or since it was planned.
+        self.backlog: set[str] = set()
         self.news: set[str] = set()
+        # Batches in a row that were full before this tab's turn.
+        self.turns_missed = 0
 
     def load(
         self, db: sqlite3.Connection, values: TabValues, patches: Sequence[Patch] = ()
@@ -84,18 +88,28 @@ class Tab:
                 self.todo[row_id] = None
             else:
                 self.todo.pop(row_id, None)
+                self.backlog.discard(row_id)
         self._release_room()
         return len(ids)
 
     def _release_room(self) -> None:
         """A dictionary keeps its size when its entries are deleted, but not when it is cleared."""
-        for ids in (self.changed, self.todo):
+        for ids in (self.changed, self.todo, self.backlog, self.news):
             if not ids:
                 ids.clear()
 
     def note_news(self, row_id: str) -> None:
+        if row_id not in self.backlog and row_id not in self.news:
+            # To the back, or rows that change all the time would fill every batch.
+            self.todo.pop(row_id, None)
+            self.news.add(row_id)
         self.todo[row_id] = None
-        self.news.add(row_id)
+
+    def begin_pass(self) -> None:
+        self.backlog, self.news = set(self.todo), set()
+
+    def has_backlog(self) -> bool:
+        return not all(map(self.must_wait, self.backlog))
 
     def has_only_news(self) -> bool:
         waiting = filterfalse(self.must_wait, self.todo)
@@ -133,6 +147,7 @@ class Tab:
         ]
 
     def plan(self, db: sqlite3.Connection, batch: BatchBuilder) -> None:
+        self.turns_missed = self.turns_missed + 1 if batch.full else 0
         if self.is_readable():
             self.plan_rows(db, batch)
             self._release_room()
@@ -151,6 +166,9 @@ class Tab:
                 return
             yield row_id
             kept += row_id in self.todo
+            if not batch.full:
+                self.backlog.discard(row_id)
+                self.news.discard(row_id)
 
     def overwrite(
         self,
