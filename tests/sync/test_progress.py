@@ -277,13 +277,17 @@ async def test_a_value_that_breaks_a_rule_added_to_the_database_is_refused_alone
     assert ((await rig.get("t1")).title, rig.row("t1")[STATUS]) == ("free", "")
 
 
-@pytest.mark.parametrize("how", ["ABORT", "FAIL", "ROLLBACK"])
+@pytest.mark.parametrize("how", ["ABORT, 'no'", "FAIL, 'no'", "ROLLBACK, 'no'", "IGNORE"])
 @simulated(checked=False)
 async def test_a_value_that_a_trigger_refuses_changes_nothing_and_takes_no_other_along(rig, how):
     await rig.start(4)
     with closing(sqlite3.connect(rig.folder / "app.sqlite")) as db:
-        refusal = f"WHEN new.size < 0 BEGIN SELECT RAISE({how}, 'no'); END"
-        db.execute(f"CREATE TRIGGER positive AFTER UPDATE ON tasks {refusal}")
+        when = "BEFORE" if how == "IGNORE" else "AFTER"
+        refusal = f"WHEN new.size < 0 BEGIN SELECT RAISE({how}); END"
+        for event in ("INSERT", "UPDATE"):
+            db.execute(f"CREATE TRIGGER on_{event} {when} {event} ON tasks {refusal}")
+    for column, text in [("id", "t9"), ("title", "new"), ("size", "-9")]:
+        rig.person.type(INPUT, 5, column, text)
     for n, size in enumerate(["10", "-1", "12", "-3"]):
         rig.type(f"t{n}", "size", size)
     await rig.change("t3", size=13)
@@ -292,4 +296,5 @@ async def test_a_value_that_a_trigger_refuses_changes_nothing_and_takes_no_other
     with pytest.raises(StoreError, match="a rule of the database"):
         await rig.sync.resolve(conflict, "sheet")
     assert [(await rig.get(f"t{n}")).size for n in range(4)] == [10, 1, 12, 13]
-    assert "a rule of the database" in rig.row("t1")[STATUS]
+    assert all("a rule of the database" in rig.row(each)[STATUS] for each in ("t1", "t9"))
+    assert await rig.get("t9") is None

@@ -57,7 +57,8 @@ def apply_typed(db: sqlite3.Connection, change: Change) -> None:
     # A trigger's RAISE(FAIL) leaves the row changed.
     db.execute("SAVEPOINT typed")
     try:
-        apply_changes(db, [change])
+        if not _apply_unless_ignored(db, change):
+            raise Unreadable(_BREAKS_A_RULE)
     except sqlite3.IntegrityError:
         if not db.in_transaction:
             journal.save(db, name, "")
@@ -67,6 +68,17 @@ def apply_typed(db: sqlite3.Connection, change: Change) -> None:
     finally:
         if db.in_transaction:
             db.execute("RELEASE typed")
+
+
+def _apply_unless_ignored(db: sqlite3.Connection, change: Change) -> bool:
+    """After a trigger's RAISE(IGNORE), an update looks like one of a row that is gone."""
+    try:
+        apply_changes(db, [change])
+    except StoreError:
+        sql = f"SELECT 1 FROM {change.schema.sql_table} WHERE id = ?"
+        if not db.execute(sql, (change.id,)).fetchone():
+            raise
+    return bool(db.execute("SELECT changes()").fetchone()[0])
 
 
 def note_edit(
