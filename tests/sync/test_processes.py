@@ -1,5 +1,7 @@
 """Several processes, and several releases of an application, on one database."""
 
+from dataclasses import replace
+
 import anyio
 import pytest
 
@@ -34,6 +36,16 @@ async def test_a_script_that_came_and_went_is_not_noticed(rig):
     await rig.store.close()
     await server.sync.settle()
     assert rig.row("t1")["title"] == "from the script"
+
+
+@simulated(checked=False)
+async def test_a_script_that_could_not_open_the_spreadsheet_does_not_keep_the_lease(rig):
+    await rig.start()
+    with pytest.raises(StoreError, match="sheets-not-found"):
+        await rig.open(sync=replace(rig.settings, spreadsheet_id="mistyped"))
+    await rig.change("t1", title="ours")
+    await rig.sync.settle()
+    assert (rig.row("t1")["title"], await rig.conflicts()) == ("ours", [])
 
 
 @simulated

@@ -149,8 +149,11 @@ class Sync:
         self._task = asyncio.create_task(self._run(self._courier, client))
         with anyio.move_on_after(OPEN_WAIT_SECONDS):
             await self._attached.wait()
-        if self._error and _is_refusal(self._error):
-            raise StoreError(self._error.code, self._error.message) from self._error.__cause__
+        if (error := self._error) and _is_refusal(error):
+            # Or the process that was writing would have to wait for the lease to run out.
+            with suppress(StoreError):
+                await self.close()
+            raise StoreError(error.code, error.message) from error.__cause__
 
     async def close(self) -> None:
         """Gives what was flushed a few seconds to get there. The rest stays in the outbox."""
