@@ -205,7 +205,7 @@ class Cycle:
     async def _reopen(self, record: CycleRecord, deadline: Deadline) -> None:
         """The old runtime closes first: it holds the writer lease that the new one needs."""
         runtime, live = self._runtime, self._around.live
-        deadline = live.with_overtime(deadline) if live else deadline
+        deadline = live.for_reopen(deadline) if live else deadline
         try:
             await runtime.close()
             runtime.is_replacement = True

@@ -173,6 +173,8 @@ class Run:
             margin_seconds = 2 + 3 * (
                 self._slowest_cycle_seconds + self.around.runtime.open_seconds
             )
+            # A live cycle's probe and convergence check come before its reopen.
+            margin_seconds += CLOSE_GRACE_SECONDS if self.around.live else 0.0
             while 0 < self._deadline().remaining_seconds() < margin_seconds:
                 await self._wait(self._deadline())
         return "duration-budget-reached" if cycles and self._deadline().expired() else None

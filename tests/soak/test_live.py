@@ -5,6 +5,7 @@ import json
 import shutil
 from itertools import pairwise
 
+import anyio
 import httpx
 import pytest
 
@@ -13,6 +14,7 @@ from soakd.core.errors import Refusal
 from soakd.core.virtual import EPOCH_START_SECONDS, run_virtual
 from soakd.emulator import ApiError, Emulator, Person
 from soakd.sheets import SheetsSettings
+from soakd.soak import plan
 from soakd.soak.live.cleanup import clean_up
 from soakd.soak.options import RunOptions
 from tests.emulator.discovery import check_call
@@ -203,6 +205,20 @@ def test_the_last_cycle_gets_180_seconds_past_the_budget_and_no_more(sheet, tmp_
     assert (summary.status, summary.cycles, summary.convergence.failed) == ("failed", 2, 1)
     assert 360 + 100 < summary.elapsed_seconds <= 360 + 180
     assert lines(tmp_path / "run" / CYCLES)[-1]["convergence"]["differences"]["missing"] > 0
+
+
+def test_a_reopen_gets_none_of_the_last_cycle_s_grace(sheet, tmp_path, monkeypatch):
+    async def wrap(target, opening):
+        if opening == 2:
+            await anyio.sleep(openings[0] + 360 + 60 - epoch_seconds())
+        openings.append(epoch_seconds())
+        return target
+
+    openings = []
+    monkeypatch.setattr(plan, "REOPEN_EVERY_CYCLES", 2)
+    summary = sheet.soak(tmp_path / "run", wrapping(wrap), duration_hours=0.1, interval_seconds=280)
+    assert (summary.stop_reason, summary.cycles) == ("deadline-expired", 2)
+    assert 360 < summary.elapsed_seconds < 360 + 180 and len(openings) == 2
 
 
 def test_people_can_be_asked_for_in_a_live_run(sheet, tmp_path):

@@ -72,6 +72,10 @@ class LiveChecks:
         waited_seconds = self._observer.outage_seconds - self._taken.unavailable_seconds
         return Deadline(close.at_seconds + min(waited_seconds, OVERTIME_SECONDS_MAX))
 
+    def for_reopen(self, close: Deadline) -> Deadline:
+        """The last cycle's grace is for its checks: a reopen must end within the budget itself."""
+        return Deadline(self.with_overtime(close).at_seconds - CONVERGENCE_SECONDS)
+
     def has_time_to_spare(self, close: Deadline) -> bool:
         """Whether faults may delay a check and still leave the rest of the cycle its budgets."""
         return close.remaining_seconds() > 2 * (PROBE_SECONDS + CONVERGENCE_SECONDS)
