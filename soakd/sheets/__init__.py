@@ -6,12 +6,13 @@ from soakd.sheets.errors import SheetsError
 from soakd.sheets.key import ServiceKey
 from soakd.sheets.pacing import Pacer, RequestCounts, TimelineName
 from soakd.sheets.ranges import a1, column_letters
-from soakd.sheets.settings import SYNC_VARIABLES, SheetsSettings
+from soakd.sheets.settings import INTERVAL_VARIABLE, SYNC_VARIABLES, SheetsSettings
 
 if TYPE_CHECKING:
     from soakd.sheets.client import SheetsClient
 
 __all__ = [
+    "INTERVAL_VARIABLE",
     "SYNC_VARIABLES",
     "Pacer",
     "RequestCounts",

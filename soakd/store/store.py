@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import anyio
 
 from soakd.core.eventlog import EventLog
-from soakd.sheets import SheetsSettings
+from soakd.sheets import INTERVAL_VARIABLE, SheetsSettings
 from soakd.store.database import Connect, Database, Synchronous
 from soakd.store.entity import Entity, schema_of
 from soakd.store.errors import StoreError
@@ -110,7 +110,9 @@ def open_store(
         raise StoreError("invalid-setting", "sync must be a SheetsSettings, or None for no sync")
     schemas = _schemas(entities)
     events = log or EventLog.from_environment(os.environ)
-    sheet = SheetsSettings.from_environment(os.environ) if isinstance(sync, Default) else sync
+    # The host's pacing is for the real service, and must not reach a test's fake one.
+    environment = os.environ | {INTERVAL_VARIABLE: ""} if transport else os.environ
+    sheet = SheetsSettings.from_environment(environment) if isinstance(sync, Default) else sync
 
     async def start() -> Store:
         database = Database(Path(path).absolute(), connect, synchronous)
