@@ -65,6 +65,16 @@ def own_usage() -> dict[str, int]:
     }
 
 
+def database_bytes(path: Path) -> int:
+    """Of a file with SQLite's sidecars, or of a folder."""
+    total = 0
+    inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    for file in (*map(path.with_name, DATABASE_FILES), *inside):
+        with suppress(OSError):
+            total += file.lstat().st_size
+    return total
+
+
 class Sampler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -91,7 +101,7 @@ class Sampler:
             life=state.resumes,
             uptime_seconds=round(monotonic_seconds() - self._started, 3),
             rss_bytes=self._process.memory_info().rss,
-            db_bytes=self._database_bytes(),
+            db_bytes=database_bytes(runtime.setup.database_path),
             rows=sum(state.table_rows.values()),
             kept_rows=0 if state.mode == "local" else kept_rows,
             external_bytes=external.memory_bytes,
@@ -101,11 +111,3 @@ class Sampler:
             yardstick_micros=_yardstick_micros() if cpu_micros else 0.0,
             **own_usage(),
         )
-
-    def _database_bytes(self) -> int:
-        path, total = self._runtime.setup.database_path, 0
-        inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-        for file in (*map(path.with_name, DATABASE_FILES), *inside):
-            with suppress(OSError):
-                total += file.lstat().st_size
-        return total

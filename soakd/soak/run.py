@@ -244,7 +244,7 @@ class Run:
         state, notice = self.state, self.around.progress.notice
         if not is_repetition_due(state):
             return
-        suspicion = partial(notice, "soakd: something still grows; repeating the work for longer")
+        suspicion = partial(notice, "soakd: something still grows; watching it for some minutes")
         try:
             state.repetition = await repeat_work(state, self.around.runtime, suspicion)
         except Exception as error:
@@ -252,7 +252,7 @@ class Run:
             await self._fail_finally("repeated-work-failed")
             return
         if state.repetition is None:
-            notice("soakd: the target is too slow to tell whether that growth is a leak")
+            notice("soakd: not checked for small leaks: the target is too slow")
             return
         self._drift.observe_repetition(state.repetition)
         self._mark_leaks()

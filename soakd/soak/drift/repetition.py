@@ -10,15 +10,16 @@ from contextlib import suppress
 from functools import partial
 
 import anyio
+import anyio.lowlevel
 
 from soakd.core.clock import Deadline
 from soakd.soak.drift.trends import JUDGED_CYCLES_MIN, TREND_POINTS, climbs
-from soakd.soak.judge import OPERATION_TIMEOUT_SECONDS, RETRIES_MAX, ask
+from soakd.soak.judge import OPERATION_TIMEOUT_SECONDS, RETRIES_MAX, RETRY_PAUSE_SECONDS, ask
 from soakd.soak.operations import SCAN
 from soakd.soak.options import DEFAULTS
 from soakd.soak.plan import Planner
 from soakd.soak.records import Repetition, State
-from soakd.soak.resources import own_usage
+from soakd.soak.resources import database_bytes, own_usage
 from soakd.soak.runtime import Runtime
 from soakd.soak.targets.protocol import Fork, Rejected, Row, TargetLost
 
@@ -30,12 +31,21 @@ WARM_UP_ROUNDS = 4
 # the few hundred objects that libraries such as sqlite3 drop only now and then.
 STRIDES = (8, 32, 128)
 SECONDS_MAX = 600
+# The rounds take seconds, in which nothing expires that a store keeps for a few minutes.
+REST_SECONDS = 300
+# Audit rows or a log make the database grow, and a page cache grows with it.
+HEAP_PER_STORED_BYTE = 2
 PASSING_ROW_ID = "passing"
 
 Work = Callable[[Fork], Awaitable[object]]
+Reading = dict[str, int]
 
 
 class _RollBack(Exception):
+    pass
+
+
+class _OutOfTime(Exception):
     pass
 
 
@@ -92,32 +102,52 @@ def _round(state: State, runtime: Runtime) -> list[Work]:
 class _Repeater:
     def __init__(self, state: State, runtime: Runtime) -> None:
         self.rounds = 0
-        self._work, self._target = _round(state, runtime), runtime.target
+        self._deadline = Deadline.after(SECONDS_MAX)
+        self._work = [*_round(state, runtime), self._use_another_fork]
+        self._target, self._database_path = runtime.target, runtime.setup.database_path
         self._table = state.params.tables[0]
         self._fork = self._target.fork()
         self._errors_in_a_row = 0
 
-    async def repeat(self) -> None:
-        self.rounds += 1
-        try:
-            with anyio.fail_after(OPERATION_TIMEOUT_SECONDS):
-                await self._once()
-            self._errors_in_a_row = 0
-        except Exception as error:
-            self._errors_in_a_row += 1
-            if self._errors_in_a_row > RETRIES_MAX or isinstance(error, TargetLost | TimeoutError):
-                raise
-            await self.close()
-            self._fork = self._target.fork()
+    async def reading_after(self, rounds: int) -> Reading:
+        for _ in range(rounds):
+            await self._repeat()
+        gc.collect()
+        return own_usage() | {"db_bytes": database_bytes(self._database_path)}
+
+    async def rest(self) -> None:
+        await anyio.sleep(REST_SECONDS)
+        self._deadline = Deadline(self._deadline.at_seconds + REST_SECONDS)
 
     async def close(self) -> None:
         with suppress(Exception), anyio.move_on_after(OPERATION_TIMEOUT_SECONDS):
             await self._fork.close()
 
+    async def _repeat(self) -> None:
+        self.rounds += 1
+        try:
+            await self._once()
+            self._errors_in_a_row = 0
+        except (TargetLost, TimeoutError, _OutOfTime):
+            raise
+        except Exception:
+            self._errors_in_a_row += 1
+            if self._errors_in_a_row > RETRIES_MAX:
+                raise
+            await self.close()
+            await anyio.sleep(RETRY_PAUSE_SECONDS * self._errors_in_a_row)
+            self._fork = self._target.fork()
+
     async def _once(self) -> None:
         for work in self._work:
-            with suppress(Rejected):
+            if self._deadline.expired():
+                raise _OutOfTime
+            with suppress(Rejected), anyio.fail_after(OPERATION_TIMEOUT_SECONDS):
                 await work(self._fork)
+            # A target that never waits would keep out signals, and its own background tasks.
+            await anyio.lowlevel.checkpoint()
+
+    async def _use_another_fork(self, _: Fork) -> None:
         fork = self._target.fork()
         try:
             await fork.count(self._table, {})
@@ -125,45 +155,49 @@ class _Repeater:
             await fork.close()
 
 
-def _reading() -> dict[str, int]:
-    gc.collect()
-    return own_usage()
-
-
-def _growing(
-    readings: list[dict[str, int]], fields: Collection[str], stride: int
-) -> dict[str, float]:
+def _growing(readings: list[Reading], fields: Collection[str], stride: int) -> dict[str, float]:
     """Each field's growth in a round. Before the last stage, noise must not hide a leak."""
     rounds, found = stride * (len(readings) - 1), {}
+    stored_bytes = max(0, readings[-1]["db_bytes"] - readings[0]["db_bytes"])
     for field in fields:
         levels = [reading[field] for reading in readings]
         rise, rise_min = levels[-1] - levels[0], GROWTH_MIN[field] * rounds
-        if climbs(levels, rise_min) if stride == STRIDES[-1] else rise >= rise_min:
+        cached_bytes = HEAP_PER_STORED_BYTE * stored_bytes if field == "heap_bytes" else 0
+        if climbs(levels, rise_min + cached_bytes) if stride == STRIDES[-1] else rise >= rise_min:
             found[field] = round(rise / rounds, 2)
     return found
+
+
+async def _leaks(repeater: _Repeater, on_suspicion: Callable[[], None]) -> dict[str, float]:
+    growth: dict[str, float] = dict(GROWTH_MIN)
+    first = await repeater.reading_after(WARM_UP_ROUNDS)
+    readings = [first]
+    for stride in STRIDES:
+        if stride == STRIDES[-1]:
+            on_suspicion()
+        readings = readings[-1:]
+        readings += [await repeater.reading_after(stride) for _ in range(TREND_POINTS - 1)]
+        if not (growth := _growing(readings, growth, stride)):
+            return {}
+    await repeater.rest()
+    # Some stores drop what has expired only when they are next used.
+    rested, rounds = await repeater.reading_after(1), STRIDES[-1] * (TREND_POINTS - 1)
+    return {
+        field: amount
+        for field, amount in growth.items()
+        if rested[field] - first[field] >= GROWTH_MIN[field] * rounds
+    }
 
 
 async def repeat_work(
     state: State, runtime: Runtime, on_suspicion: Callable[[], None]
 ) -> Repetition | None:
     """None if the target is too slow for a verdict. An error that keeps coming is raised."""
-    repeater, deadline = _Repeater(state, runtime), Deadline.after(SECONDS_MAX)
-    growth: dict[str, float] = dict(GROWTH_MIN)
+    repeater = _Repeater(state, runtime)
     try:
-        for _ in range(WARM_UP_ROUNDS):
-            await repeater.repeat()
-        for stride in STRIDES:
-            if stride == STRIDES[-1]:
-                on_suspicion()
-            readings = [_reading()]
-            for _ in range(TREND_POINTS - 1):
-                for _ in range(stride):
-                    if deadline.expired():
-                        return None
-                    await repeater.repeat()
-                readings.append(_reading())
-            if not (growth := _growing(readings, growth, stride)):
-                break
+        growth = await _leaks(repeater, on_suspicion)
+    except _OutOfTime:
+        return None
     finally:
         await repeater.close()
     return Repetition(state.last_completed_cycle, repeater.rounds, growth)
