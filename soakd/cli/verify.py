@@ -7,7 +7,7 @@ from soakd.cli.flags import flags_from
 from soakd.core.options import Options, option
 from soakd.soak.artifacts import RunDirectory
 from soakd.soak.summary import Summary, duration_text
-from soakd.soak.targets.loading import require_kind
+from soakd.soak.targets.loading import load_target, require_kind
 from soakd.soak.verify import read_summary, verify
 
 ENDPOINTS = {"google": "against Google", "other": "against an endpoint that is not Google's"}
@@ -35,11 +35,13 @@ def command(options: VerifyOptions) -> int:
     """Check a finished run against the acceptance criteria."""
     directory = RunDirectory(Path(options.directory))
     summary = read_summary(directory)
+    target = None
     if options.target:
         require_kind(options.target, summary.params.target)
+        target = load_target(options.target)
     print(_headline(summary))
     is_accepted = True
-    for criterion in verify(directory, summary, options.target):
+    for criterion in verify(directory, summary, target):
         print(f"  {criterion.result:<8} {criterion.name:<22} {criterion.detail}")
         is_accepted &= criterion.result != "failed"
     print("accepted" if is_accepted else "rejected")

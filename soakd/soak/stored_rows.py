@@ -26,7 +26,7 @@ def stored_rows(directory: RunDirectory, state: State, factory: Factory) -> Rows
     async def read(database_path: Path) -> Rows:
         runtime = Runtime(factory, Setup([TABLES[name] for name in tables], database_path))
         with refusing("read the target"):
-            await runtime.open()
+            await runtime.open(read_only=True)
             try:
                 with anyio.fail_after(OPERATION_TIMEOUT_SECONDS):
                     return await read_rows(runtime.target, tables)

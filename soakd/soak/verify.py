@@ -22,6 +22,7 @@ from soakd.soak.records import CycleRecord, State
 from soakd.soak.stored_rows import stored_rows
 from soakd.soak.summary import BUDGETS_REACHED, Ending, Summary, summarize
 from soakd.soak.targets.loading import load_target
+from soakd.soak.targets.protocol import Factory
 
 # The shapes of the workload's ids and probe values, and of any address.
 LEAK = re.compile(
@@ -60,7 +61,7 @@ def read_summary(directory: RunDirectory) -> Summary:
 
 
 def verify(
-    directory: RunDirectory, summary: Summary, target: str | None = None
+    directory: RunDirectory, summary: Summary, target: Factory | None = None
 ) -> Iterator[Criterion]:
     """`target` is the run's --target, without which an outside store's rows cannot be read."""
     operations = summary.operations
@@ -147,12 +148,12 @@ def _live_checks(summary: Summary) -> Iterator[Criterion]:
     )
 
 
-def _rows(directory: RunDirectory, history: History, target: str | None) -> Criterion:
+def _rows(directory: RunDirectory, history: History, target: Factory | None) -> Criterion:
     kind = history.state.params.target
     if target is None and kind != "builtin":
         return Criterion("rows", "not run", f"give the run's --target {kind}:... to read them")
     try:
-        rows = prove(history, stored_rows(directory, history.state, load_target(target or kind)))
+        rows = prove(history, stored_rows(directory, history.state, target or load_target(kind)))
     except Refusal as error:
         return Criterion("rows", "failed", str(error))
     return Criterion(

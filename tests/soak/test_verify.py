@@ -82,9 +82,24 @@ def test_an_outside_store_s_rows_are_read_when_its_target_is_given(tmp_path, cap
     arguments = ["verify", str(tmp_path), "--target", target]
     assert (criteria(tmp_path)["rows"], execute(arguments)) == ("not run", 0)
     assert execute([*arguments[:3], "builtin"]) == 2
+    assert execute([*arguments[:3], f"{target}_mistyped"]) == 2
     sql(tmp_path, "DELETE FROM soak_tasks")
     assert execute(arguments) == 1
     assert "row-missing" in capsys.readouterr().out
+
+
+def test_an_outside_database_does_not_get_back_what_it_lacks(tmp_path, capsys):
+    database, run = tmp_path / "soak.sqlite", tmp_path / "run"
+    target = f"sqlalchemy:sqlite:///{database}"
+    soak(run, cycles=1, target=target, hooks={"virtual": False}, **SMALL)
+    arguments = ["verify", str(run), "--target", target]
+    assert execute(arguments) == 0
+    sql(tmp_path, "DROP TABLE soak_tasks")
+    assert execute(arguments) == 1
+    assert sql(tmp_path, "SELECT * FROM sqlite_master WHERE name = 'soak_tasks'") == []
+    database.unlink()
+    assert execute(arguments) == 1
+    assert "database-missing" in capsys.readouterr().out and not database.exists()
 
 
 def test_a_directory_without_a_verdict_is_refused(tmp_path, capsys):

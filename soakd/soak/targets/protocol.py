@@ -120,6 +120,8 @@ class Setup:
     log: EventLog = field(default_factory=EventLog)
     # False in local mode and while a resume proves the rows: the target must not sync then.
     live: bool = False
+    # True when `soakd verify` opens the target, which should then not make what is missing.
+    read_only: bool = False
 
 
 # Creates the tables that are missing, and keeps the rows that are there.

@@ -110,9 +110,13 @@ def declare(table: Table, metadata: sa.MetaData) -> sa.Table:
 
 
 @asynccontextmanager
-async def connected(url: sa.URL, tables: Iterable[sa.Table]) -> AsyncIterator[AsyncEngine]:
+async def connected(
+    url: sa.URL, tables: Iterable[sa.Table], *, creates: bool
+) -> AsyncIterator[AsyncEngine]:
     """An engine for a database that has these tables and no other run."""
     is_sqlite = url.get_backend_name() == "sqlite"
+    if is_sqlite and not (creates or Path(str(sqlite_file(url))).exists()):
+        raise Refusal("database-missing", "the database's file is not there")
     url, connect_args = _for_driver(url)
     engine = create_async_engine(
         url,
@@ -126,7 +130,7 @@ async def connected(url: sa.URL, tables: Iterable[sa.Table]) -> AsyncIterator[As
     try:
         async with _claim_sqlite(engine) if is_sqlite else _claim_postgresql(engine):
             async with engine.begin() as connection:
-                await connection.run_sync(_create_or_check, list(tables))
+                await connection.run_sync(_create_or_check, list(tables), creates)
             yield engine
     finally:
         with anyio.CancelScope(shield=True):
@@ -190,7 +194,7 @@ async def _claim_postgresql(engine: AsyncEngine) -> AsyncIterator[None]:
             await connection.close()
 
 
-def _create_or_check(connection: sa.Connection, tables: list[sa.Table]) -> None:
+def _create_or_check(connection: sa.Connection, tables: list[sa.Table], creates: bool) -> None:
     def shape(table: sa.Table) -> set[tuple[object, ...]]:
         return {
             (each.name, each.type.compile(connection.dialect), each.nullable, each.primary_key)
@@ -205,5 +209,7 @@ def _create_or_check(connection: sa.Connection, tables: list[sa.Table]) -> None:
             if not is_typed or shape(found) != shape(table):
                 problem = f"the database has a table {table.name} that soakd did not make"
                 raise Refusal("schema-mismatch", f"{problem}; nothing was changed")
+    if missing and not creates:
+        raise Refusal("schema-drift", f"the database has no table {missing[0].name}")
     for table in missing:
         table.create(connection)

@@ -226,7 +226,8 @@ def sqlalchemy_factory(text: str) -> Factory:
         resources = AsyncExitStack()
         resources.callback(registry.dispose)
         try:
-            opening = connected(url, [mapped.table for mapped in tables.values()])
+            declared = [mapped.table for mapped in tables.values()]
+            opening = connected(url, declared, creates=not setup.read_only)
             return SessionTarget(await resources.enter_async_context(opening), tables, resources)
         except SoakdError:
             raise
