@@ -1,18 +1,34 @@
 # Sourced by the other scripts. `prepare EXTRAS` makes .venv match the lock file.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
+needed=$(<"$root/.python-version")
+
+recent_enough() {
+  "$1" -c "import sys; sys.exit(sys.version_info < (${needed/./, }))" 2>/dev/null
+}
+
+find_python() {
+  local python=${PYTHON:-$(command -v "python$needed" || echo python3)}
+  if ! recent_enough "$python"; then
+    echo "soakd: Python $needed or later is needed, and $python is not that; set PYTHON to one" >&2
+    exit 2
+  fi
+  command -v "$python"
+}
+
+# make_environment PYTHON FOLDER keeps one that is there, unless an older Python made it.
+make_environment() {
+  { [ -x "$2/bin/pip" ] && recent_enough "$2/bin/python"; } || "$1" -m venv --clear "$2" >&2
+}
 
 prepare() {
   local wanted stamp=$venv/.installed-${1//,/-}
   wanted=$(cat "$root/pyproject.toml" "$root/requirements.lock" | cksum)
   [ -f "$stamp" ] && [ "$(<"$stamp")" = "$wanted $root" ] && return
-  local python=${PYTHON:-$(command -v python3.11 || command -v python3)}
-  if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-    echo "soakd: Python 3.11 or later is needed; set PYTHON to one" >&2
-    exit 2
-  fi
+  local python
+  python=$(find_python)
   echo "soakd: installing into $venv" >&2
-  [ -x "$venv/bin/pip" ] || "$python" -m venv "$venv" >&2
+  make_environment "$python" "$venv"
   "$venv/bin/python" -m pip install --quiet --quiet --constraint "$root/requirements.lock" \
     --editable "$root[$1]" >&2
   echo "$wanted $root" >"$stamp"

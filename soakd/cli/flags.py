@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from soakd.core.errors import Refusal
-from soakd.core.options import OptionsT, describe, flag_of, nearest, parse_options
+from soakd.core.options import Options, describe, flag_of, nearest, parse_options
 
 # Takes the command's name and its arguments, and gives the exit code.
 Command = Callable[[str, list[str]], int]
@@ -48,7 +48,9 @@ def _declare(parser: argparse.ArgumentParser, field: msgspec.structs.FieldInfo) 
         parser.add_argument(flag_of(field.name), action=action, required=field.required, **settings)
 
 
-def flags_from(kind: type[OptionsT]) -> Callable[[Callable[[OptionsT], int]], Command]:
+def flags_from[OptionsT: Options](
+    kind: type[OptionsT],
+) -> Callable[[Callable[[OptionsT], int]], Command]:
     """Turns `def command(options) -> exit code` into a `Command`. Its docstring is the help."""
 
     def decorate(handler: Callable[[OptionsT], int]) -> Command:
@@ -58,12 +60,8 @@ def flags_from(kind: type[OptionsT]) -> Callable[[Callable[[OptionsT], int]], Co
             )
             for field in msgspec.structs.fields(kind):
                 _declare(parser, field)
-            # Before Python 3.13, mixing flags among positionals loses the meaning of "--".
-            parse = (
-                parser.parse_known_args if "--" in arguments else parser.parse_known_intermixed_args
-            )
             try:
-                values, unknown = parse(arguments)
+                values, unknown = parser.parse_known_intermixed_args(arguments)
             except SystemExit:
                 # The help was printed.
                 return 0

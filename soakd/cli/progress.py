@@ -50,7 +50,7 @@ class _Live(Progress):
     def notice(self, text: str) -> None:
         self.live.console.print(text, markup=False, highlight=False, emoji=False)
 
-    def _render(self) -> "RenderableType":
+    def _render(self) -> RenderableType:
         from rich.progress_bar import ProgressBar
         from rich.table import Table
         from rich.text import Text

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from soakd.soak.summary import Summary
 
 
-def _ending(summary: "Summary", directory: str) -> str:
+def _ending(summary: Summary, directory: str) -> str:
     from soakd.soak.artifacts import STATE, RunDirectory
     from soakd.soak.summary import BUDGETS_REACHED
 

@@ -40,7 +40,7 @@ def _text(status: Status) -> str:
         for job in status.jobs
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     if status.kind == "daemon":
         reason = f" ({status.stop_reason})" if status.stop_reason else ""
         lines.insert(0, f"{status.state}; the daemon is {_life(status.alive, status.pid)}{reason}")

@@ -1,18 +1,14 @@
 """The one door to blocking work."""
 
 from collections.abc import Callable
-from typing import TypeVar, TypeVarTuple
 
 import anyio.lowlevel
 import anyio.to_thread
 
 from soakd.core.virtual import virtual_loop
 
-T = TypeVar("T")
-Args = TypeVarTuple("Args")
 
-
-async def run_blocking(work: Callable[[*Args], T], *args: *Args) -> T:
+async def run_blocking[*Args, T](work: Callable[[*Args], T], *args: *Args) -> T:
     """Runs `work` on a thread; in a simulation inline, since the clock would not wait for one.
 
     Work that has started always finishes, and its result is returned even if cancelled meanwhile.

@@ -41,7 +41,7 @@ class Deadline:
     at_seconds: float
 
     @classmethod
-    def after(cls, seconds: float) -> "Deadline":
+    def after(cls, seconds: float) -> Deadline:
         return cls(epoch_seconds() + seconds)
 
     def remaining_seconds(self) -> float:
@@ -53,7 +53,7 @@ class Deadline:
     def expired(self) -> bool:
         return self.remaining_seconds() == 0
 
-    def within(self, seconds: float) -> "Deadline":
+    def within(self, seconds: float) -> Deadline:
         """This deadline, or `seconds` from now if that comes first."""
         return min(self, Deadline.after(seconds))
 

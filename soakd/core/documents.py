@@ -3,15 +3,13 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from soakd.core.files import open_regular
 
 DOCUMENT_BYTES_MAX = 256 * 1024 * 1024
-
-T = TypeVar("T")
 
 
 class Unreadable(ValueError):
@@ -34,7 +32,7 @@ def encode_document(document: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
-def read_document(path: Path, kind: type[T], version: int | None = None) -> T:
+def read_document[T](path: Path, kind: type[T], version: int | None = None) -> T:
     """Raises OSError or Unreadable. The version is read first: another may have other fields."""
     with open_regular(path) as file:
         if os.fstat(file.fileno()).st_size > DOCUMENT_BYTES_MAX:
@@ -45,7 +43,7 @@ def read_document(path: Path, kind: type[T], version: int | None = None) -> T:
     return decode(content, kind)
 
 
-def decode(content: bytes, kind: type[T]) -> T:
+def decode[T](content: bytes, kind: type[T]) -> T:
     """The error names the field at fault. msgspec would quote a foreign value too."""
     try:
         return msgspec.json.decode(content, type=kind)
@@ -54,7 +52,7 @@ def decode(content: bytes, kind: type[T]) -> T:
         if text.startswith("Invalid enum value"):
             text = "an unknown word" + text[text.rfind(" - at ") :]
         raise Unreadable(text[:200]) from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Unreadable("it is not JSON") from None
 
 

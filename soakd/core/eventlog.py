@@ -53,7 +53,7 @@ class LogSettings:
     backups: int = 5
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str]) -> "LogSettings":
+    def from_environment(cls, environment: Mapping[str, str]) -> LogSettings:
         level = environment.get("SOAKD_LOG_LEVEL", "").strip().lower() or cls.level
         if level not in LEVELS:
             raise Refusal("bad-setting", f"SOAKD_LOG_LEVEL must be one of {', '.join(LEVELS)}")
@@ -112,7 +112,7 @@ class EventLog:
         self._lock = threading.Lock()
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str]) -> "EventLog":
+    def from_environment(cls, environment: Mapping[str, str]) -> EventLog:
         return cls(LogSettings.from_environment(environment))
 
     def emit(

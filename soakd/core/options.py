@@ -7,7 +7,7 @@ Types are str, int, float, bool, list[str] and `| None` of those; paths are stri
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import msgspec.inspect
@@ -17,9 +17,6 @@ from soakd.core.errors import Refusal
 
 class Options(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """Subclasses repeat `kw_only=True`. `__post_init__` may raise ValueError with the cause."""
-
-
-OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 def option(
@@ -63,7 +60,9 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def parse_options(kind: type[OptionsT], values: Mapping[str, object], *, flags: bool) -> OptionsT:
+def parse_options[OptionsT: Options](
+    kind: type[OptionsT], values: Mapping[str, object], *, flags: bool
+) -> OptionsT:
     """Checks values from the command line (`flags`) or from a config file."""
     for name in values:
         if name not in kind.__struct_fields__:

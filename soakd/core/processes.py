@@ -34,5 +34,4 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 
 def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

@@ -3,12 +3,9 @@
 import math
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Reducer(Generic[T]):
+class Reducer[T]:
     """Holds the smallest failing list so far; each pass tries to improve on it.
 
     `check` returns None if a candidate no longer fails. Otherwise it returns the candidate, or

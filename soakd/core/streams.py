@@ -4,11 +4,9 @@ import hashlib
 import random
 import secrets
 from collections.abc import MutableSequence, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from soakd.core.virtual import virtual_loop
-
-T = TypeVar("T")
 
 
 class Stream:
@@ -34,7 +32,7 @@ class Stream:
     def chance(self, probability: float) -> bool:
         return self.fraction() < probability
 
-    def choice(self, options: Sequence[T]) -> T:
+    def choice[T](self, options: Sequence[T]) -> T:
         return options[int(self.fraction() * len(options))]
 
     def shuffle(self, items: MutableSequence[Any]) -> None:
@@ -42,7 +40,7 @@ class Stream:
             other = int(self.fraction() * (last + 1))
             items[last], items[other] = items[other], items[last]
 
-    def sample(self, options: Sequence[T], count: int) -> list[T]:
+    def sample[T](self, options: Sequence[T], count: int) -> list[T]:
         items = list(options)
         self.shuffle(items)
         return items[:count]

@@ -4,11 +4,8 @@ import asyncio
 import random
 import selectors
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 import anyio
-
-T = TypeVar("T")
 
 EPOCH_START_SECONDS = 1_800_000_000.0
 # Only signals arrive through the selector, and asking it is a system call.
@@ -50,7 +47,7 @@ def virtual_loop() -> VirtualLoop | None:
     return loop if isinstance(loop, VirtualLoop) else None
 
 
-def run_virtual(
+def run_virtual[T](
     main: Callable[[], Awaitable[T]],
     *,
     seed: int = 0,

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
@@ -69,14 +69,11 @@ class DaemonRecord(Versioned):
     stop_reason: str | None = None
 
 
-RecordT = TypeVar("RecordT", bound=Versioned)
-
-
 def run_folder(job_folder: Path, repeat: bool, number: int) -> Path:
     return job_folder / f"run-{number:06}" if repeat else job_folder
 
 
-def read_record(path: Path, kind: type[RecordT]) -> RecordT | None:
+def read_record[RecordT: Versioned](path: Path, kind: type[RecordT]) -> RecordT | None:
     try:
         return read_document(path, kind, FORMAT_VERSION)
     except FileNotFoundError:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -77,9 +76,6 @@ class _Cycle(Record):
     convergence: _Convergence | None = None
 
 
-RecordT = TypeVar("RecordT", bound=Record)
-
-
 def has_started(folder: Path) -> bool:
     return (folder / STATE).exists() or (folder / SUMMARY).exists()
 
@@ -114,7 +110,7 @@ def read_run(kind: Kind | None, folder: Path) -> RunView:
     return view
 
 
-def _read(folder: Path, name: str, kind: type[RecordT]) -> RecordT:
+def _read[RecordT: Record](folder: Path, name: str, kind: type[RecordT]) -> RecordT:
     with suppress(OSError, Unreadable):
         return read_document(folder / name, kind)
     return kind()

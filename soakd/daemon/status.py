@@ -119,7 +119,7 @@ def _daemon_status(folder: Path, daemon: DaemonRecord) -> Status:
     for name, entry in daemon.jobs.items():
         try:
             record = read_record(folder / name / JOB_FILE, JobRecord)
-        except (Refusal, OSError):
+        except Refusal, OSError:
             jobs[name] = JobStatus(name, entry.kind, "failed", "damaged-record")
             continue
         if record is None:

@@ -160,7 +160,7 @@ class Accounts:
             signed = f"{header}.{payload}".encode()
             key = public_key(self._private_key)
             key.verify(_decoded(signature), signed, padding.PKCS1v15(), hashes.SHA256())
-        except (ValueError, msgspec.DecodeError, RecursionError):
+        except ValueError, msgspec.DecodeError, RecursionError:
             raise GrantError("invalid_request", "Bad Request") from None
         except InvalidSignature:
             algorithm = None

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
@@ -53,7 +53,7 @@ class SetProperties(_Change, frozen=True):
     value: SpreadsheetProperties
 
 
-Change: TypeAlias = Splice | SetTab | SetOrder | SetNamedRange | SetMetadata | SetProperties
+type Change = Splice | SetTab | SetOrder | SetNamedRange | SetMetadata | SetProperties
 
 
 def owner(metadata: DeveloperMetadata) -> int | None:

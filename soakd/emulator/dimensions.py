@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,8 +13,6 @@ from soakd.emulator.filters import hidden_rows
 from soakd.emulator.formulas import displayed, rank, result
 from soakd.emulator.grid import Formula, Row, Tab
 from soakd.emulator.schema import INT_MAX, DimensionProperties, DimensionRange, GridRange
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class _Shift:
         new_first, new_last = self.index(first), self.index(last)
         return None if new_first is None or new_last is None else (new_first, new_last)
 
-    def applied(self, items: Sequence[T], new: T) -> list[T]:
+    def applied[T](self, items: Sequence[T], new: T) -> list[T]:
         end = self.start + self.removed
         kept = [*items[: self.start], *[new] * self.added, *items[end:]]
         if self.destination is not None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 from soakd.emulator import a1, grid
 from soakd.emulator.book import Book
@@ -50,8 +50,8 @@ class CellError(Exception):
         self.message = message
 
 
-Result: TypeAlias = Plain | CellError
-_Operand: TypeAlias = Result | list[Result]
+type Result = Plain | CellError
+type _Operand = Result | list[Result]
 _IN_PROGRESS = CellError("#REF!", "Circular dependency detected.")
 
 
@@ -97,7 +97,7 @@ def _arithmetic() -> Iterator[None]:
         yield
     except ZeroDivisionError:
         raise CellError("#DIV/0!", "Function DIVIDE parameter 2 cannot be zero.") from None
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise CellError("#NUM!", "The result is not a valid number.") from None
 
 

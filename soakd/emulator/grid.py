@@ -3,14 +3,12 @@
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
 from soakd.emulator import schema
 from soakd.emulator.errors import invalid
-
-T = TypeVar("T")
 
 CELL_UNITS_MAX = 50_000
 _EXACT_INTEGER_MAX = 2**53
@@ -21,11 +19,11 @@ class Formula(msgspec.Struct, frozen=True, gc=False):
 
 
 # An empty cell is "". A whole number is an int, which JSON shows as Google does.
-Plain: TypeAlias = str | int | float | bool
-Value: TypeAlias = Plain | Formula
+type Plain = str | int | float | bool
+type Value = Plain | Formula
 
 # A cell's format, note and validation: a `CellData` as JSON, or "". Equal styles share a string.
-Style: TypeAlias = str
+type Style = str
 
 
 class Row(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -42,7 +40,7 @@ class Row(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=F
     def style(self, column: int) -> Style:
         return self.styles[column] if column < len(self.styles) else ""
 
-    def holding(self, values: Sequence[Value], styles: Sequence[Style]) -> "Row":
+    def holding(self, values: Sequence[Value], styles: Sequence[Style]) -> Row:
         kept = trimmed(values)
         return Row(kept, _shared(trimmed(styles)), Formula in map(type, kept), self.look)
 
@@ -63,7 +61,7 @@ def _shared(styles: tuple[Style, ...]) -> tuple[Style, ...]:
     return styles
 
 
-def trimmed(items: Sequence[T]) -> tuple[T, ...]:
+def trimmed[T](items: Sequence[T]) -> tuple[T, ...]:
     end = len(items)
     while end and items[end - 1] == "":
         end -= 1
@@ -122,7 +120,7 @@ class Box(NamedTuple):
     def width(self) -> int:
         return self.right - self.left
 
-    def meets(self, other: "Box") -> bool:
+    def meets(self, other: Box) -> bool:
         rows_meet = self.top < other.bottom and other.top < self.bottom
         return rows_meet and self.left < other.right and other.left < self.right
 

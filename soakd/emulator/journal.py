@@ -104,7 +104,7 @@ class Journal:
                 for change in changes:
                     self._book.apply(change)
                 self._size += len(line) + 1
-        except (ValueError, LookupError, msgspec.DecodeError):
+        except ValueError, LookupError, msgspec.DecodeError:
             raise Refusal(
                 "emulator-journal-damaged",
                 f"{self.path} is damaged: restore it, or remove it for an empty spreadsheet",

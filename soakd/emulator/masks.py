@@ -2,7 +2,7 @@
 
 import re
 from functools import cache, lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import msgspec
 import msgspec.inspect
@@ -11,10 +11,8 @@ from soakd.emulator.errors import ApiError, invalid
 from soakd.emulator.requests import UNIMPLEMENTED_NAMES, camel_case
 from soakd.emulator.schema import Message
 
-M = TypeVar("M", bound=Message)
-
 # Field name to the mask within it. None selects all of a field. Shared: never change one.
-Mask: TypeAlias = "dict[str, Mask] | None"
+type Mask = "dict[str, Mask] | None"
 NESTING_MAX = 32
 
 
@@ -104,7 +102,7 @@ def select(value: Any, mask: Mask) -> Any:
     return {name: select(item, mask[name]) for name, item in value.items() if name in mask}
 
 
-def merged(old: M, new: M, mask: Mask) -> M:
+def merged[M: Message](old: M, new: M, mask: Mask) -> M:
     """`old` with the masked fields of `new`. A masked field that `new` lacks is cleared."""
     fields = _merged(msgspec.to_builtins(old), msgspec.to_builtins(new), mask)
     try:

@@ -1,7 +1,7 @@
 """Request bodies, and decoding them as strictly and as loosely as Google does."""
 
 import re
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,8 +17,6 @@ from soakd.emulator.schema import (
     Message,
     RowData,
 )
-
-M = TypeVar("M", bound=Message)
 
 PasteType = Literal[
     "PASTE_NORMAL",
@@ -232,7 +230,7 @@ def unknown_name(name: str, place: str = "") -> ApiError:
     return invalid(f'Invalid JSON payload received. Unknown name "{name}"{at}: Cannot find field.')
 
 
-def decode(body: bytes | msgspec.Raw, kind: type[M], place: str = "") -> M:
+def decode[M: Message](body: bytes | msgspec.Raw, kind: type[M], place: str = "") -> M:
     try:
         try:
             return msgspec.json.decode(body or b"{}", type=kind)

@@ -97,7 +97,7 @@ def _private_key(directory: Directory) -> str:
         auth.public_key(key.private_key)
     except FileNotFoundError:
         return auth.new_private_key()
-    except (ValueError, TypeError, msgspec.DecodeError):
+    except ValueError, TypeError, msgspec.DecodeError:
         raise Refusal(
             "emulator-key",
             f"{directory.path / KEY_FILE} is not an emulator's key: move it, or use another --dir",

@@ -31,12 +31,12 @@ class Switches:
         return [field.name.replace("_", "-") for field in fields(cls)]
 
     @classmethod
-    def random(cls, seed: int) -> "Switches":
+    def random(cls, seed: int) -> Switches:
         chosen = [name for name in cls.names() if Stream(seed, "switch", name).chance(0.5)]
         return cls._with(chosen)
 
     @classmethod
-    def parse(cls, text: str, seed: int = 0) -> "Switches":
+    def parse(cls, text: str, seed: int = 0) -> Switches:
         """Reads names with commas between them, or `none`, `all` or `random`."""
         words = [word.strip().lower().replace("_", "-") for word in text.split(",")]
         words = [word for word in words if word not in ("", "none")]
@@ -51,7 +51,7 @@ class Switches:
         return cls._with(words)
 
     @classmethod
-    def _with(cls, names: Iterable[str]) -> "Switches":
+    def _with(cls, names: Iterable[str]) -> Switches:
         return replace(cls(), **{name.replace("-", "_"): True for name in names})
 
     def __str__(self) -> str:

@@ -146,7 +146,7 @@ class Written(NamedTuple):
     cells: int
 
     @classmethod
-    def of(cls, tab: Tab, box: Box, given: Given) -> "Written":
+    def of(cls, tab: Tab, box: Box, given: Given) -> Written:
         rows, columns, cells = set(), set(), 0
         for index, line in enumerate(given, box.top):
             if used := [at for at, value in enumerate(line, box.left) if value is not None]:

@@ -4,15 +4,13 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
 from soakd.core.errors import Refusal, SoakdError, missing_extra
 from soakd.core.streams import unique_bits
 from soakd.play.crew import Crew, Pool
-
-T = TypeVar("T")
 
 CONNECT_SECONDS = 10
 # A soak that was killed cannot dismiss its workers, so they go once it has asked for nothing.
@@ -32,7 +30,7 @@ _leases: dict[int, _Lease] = {}
 _lock = threading.Lock()
 
 
-def _do(soak: int, target: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+def _do[T](soak: int, target: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
     with _lock:
         lease = _leases.setdefault(soak, _Lease(target))
         lease.borrowers += 1
@@ -63,7 +61,7 @@ class _ClusterCrew:
         self.size = size
         self.soak = unique_bits(63)
 
-    async def do(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def do[T](self, work: Callable[..., T], *arguments: Any) -> T:
         # Bound here, or Dask would search the arguments for tasks and rebuild their tuples.
         task = partial(_do, self.soak, self._target, work, arguments)
         return await self._client.submit(task, key=f"soakd-{unique_bits(63):x}")  # type: ignore[no-any-return]

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import anyio
 import anyio.lowlevel
@@ -13,15 +13,13 @@ from soakd.core.errors import first_leaf
 from soakd.core.processes import usable_cores
 from soakd.play.worker import Worker, WorkerLost
 
-T = TypeVar("T")
-
 ATTEMPTS = 3
 
 
 class Crew(Protocol):
     size: int
 
-    async def do(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def do[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """Runs `work(worker, *arguments)`."""
 
 
@@ -45,7 +43,7 @@ class Pool:
             self._idle.append(worker := self.add())
             worker.start()
 
-    def do(self, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    def do[T](self, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         for _ in range(ATTEMPTS):
             try:
                 worker = self._idle.pop()
@@ -71,7 +69,7 @@ class _LocalCrew:
         self._pool = pool
         self.size = size
 
-    async def do(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def do[T](self, work: Callable[..., T], *arguments: Any) -> T:
         try:
             async with anyio.create_task_group() as tasks:
                 # A thread cannot be cancelled, but it returns as soon as its worker is gone.

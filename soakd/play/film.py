@@ -17,7 +17,7 @@ SIDE_PIXELS_MAX = 480
 LAST_PICTURE_MS = 1500
 
 
-def _image(picture: Any) -> "Image":
+def _image(picture: Any) -> Image:
     from PIL import Image
 
     if isinstance(picture, bytes):

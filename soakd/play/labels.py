@@ -35,7 +35,7 @@ class Label(NamedTuple):
     save: str
 
     @classmethod
-    def parse(cls, text: str) -> "Label":
+    def parse(cls, text: str) -> Label:
         place, _, save = text.partition("@")
         scene, *variants = place.split("+")
         return cls(scene, variants, save)

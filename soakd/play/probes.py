@@ -76,7 +76,7 @@ def _ignores_last_resorts(session: Session, expected: Iterable[int]) -> bool:
     digests = digests_along(session, pads)
     if session.frame.is_over:
         digests.pop()
-    return not session.has_failed and all(map(eq, digests, expected))
+    return not session.has_failed and all(map(eq, digests, expected, strict=False))
 
 
 def check_frozen(session: Session, window_frames: int, *, is_thorough: bool = True) -> None:

@@ -112,7 +112,7 @@ def fingerprint(state: object) -> int:
     """64 bits that are the same for equal states in every process, unlike `hash`."""
     try:
         return xxhash.xxh3_64_intdigest(_encode(state))
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         return xxhash.xxh3_64_intdigest(_encode(_by_parts(state)))
 
 

@@ -15,10 +15,10 @@ class Reach(msgspec.Struct):
     smallest_digests: list[int] = []
 
     @classmethod
-    def of(cls, frames: int, digests: Iterable[int]) -> "Reach":
+    def of(cls, frames: int, digests: Iterable[int]) -> Reach:
         return cls(frames, heapq.nsmallest(DIGESTS_KEPT, digests))
 
-    def __add__(self, other: "Reach") -> "Reach":
+    def __add__(self, other: Reach) -> Reach:
         digests = sorted({*self.smallest_digests, *other.smallest_digests})
         return Reach(self.frames + other.frames, digests[:DIGESTS_KEPT])
 

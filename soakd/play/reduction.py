@@ -68,7 +68,7 @@ class Result(NamedTuple):
     hit: Hit
     frames: int
 
-    def or_sooner(self, earlier: "Result | None") -> "Result":
+    def or_sooner(self, earlier: Result | None) -> Result:
         """At equal length the later one wins, which has fewer buttons pressed."""
         return earlier if earlier and earlier.frames < self.frames else self
 
@@ -165,7 +165,7 @@ class _Ending(NamedTuple):
     opens: int
     fires: int
 
-    def without_head_start(self) -> "_Ending":
+    def without_head_start(self) -> _Ending:
         """For other pads with the same digest, which does not show that a window is open."""
         return self if self.opens >= 0 else _Ending(0, self.fires - self.opens)
 

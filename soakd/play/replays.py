@@ -51,7 +51,7 @@ class Replay(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     input: str
 
     @classmethod
-    def of(cls, hit: Hit, setup: Setup, layout: Layout, course: dict[int, str]) -> "Replay":
+    def of(cls, hit: Hit, setup: Setup, layout: Layout, course: dict[int, str]) -> Replay:
         return cls(
             target=setup.target,
             scene=hit.start.label,

@@ -64,7 +64,7 @@ class Route(NamedTuple):
     frames_max: int
 
     @classmethod
-    def toward(cls, pads: list[int], stops: list[Stop], goal_frame: int, grain: int) -> "Route":
+    def toward(cls, pads: list[int], stops: list[Stop], goal_frame: int, grain: int) -> Route:
         keys = [stop[grain] for stop in stops[: goal_frame + 1]]
         arrivals = defaultdict(list)
         for frame in reversed(range(goal_frame)):

@@ -134,7 +134,7 @@ class _Supervisor:
             if ready:
                 try:
                     message = pipe.recv_bytes()
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     # The pipe closes a moment before the exit status is settled.
                     time.sleep(POLL_SECONDS / 10)
                     return "crash"

@@ -5,15 +5,13 @@ import subprocess
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from soakd.core.errors import Refusal, SoakdError
 from soakd.core.processes import module_command
 from soakd.core.redaction import without_secrets
 from soakd.play.findings import Hit
 from soakd.play.labels import Setup
-
-T = TypeVar("T")
 
 STOP_SECONDS = 2
 
@@ -57,7 +55,7 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def twin(self) -> "Worker":
+    def twin(self) -> Worker:
         """A worker that shares nothing with this one, not even its memory layout or hash seed."""
         with self._lock:
             if self._is_closed:
@@ -88,7 +86,7 @@ class Worker:
                     )
             return self._pipe
 
-    def call(
+    def call[T](
         self,
         setup: Setup,
         function: Callable[..., T],
@@ -105,7 +103,7 @@ class Worker:
             pipe.send(Task(setup, function, arguments))
             while isinstance(reply := pipe.recv(), Event):
                 on_event(reply.message)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             if self._is_ready or self._is_closed:
                 raise WorkerLost from None
             cause = "its process exited, crashed or hung while importing it"

@@ -4,7 +4,7 @@ import base64
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import quote
 
 from soakd.core.documents import OtherVersion, Unreadable, read_document
@@ -18,8 +18,6 @@ SUMMARY = "summary.json"
 PICTURES_BYTES_MAX = 12 * 1024 * 1024
 
 _MEDIA_TYPES = {b"\x89PNG": "image/png", b"GIF8": "image/gif"}
-
-T = TypeVar("T")
 
 
 class Picture(NamedTuple):
@@ -39,7 +37,7 @@ class Folder:
     def has(self, name: str) -> bool:
         return os.path.lexists(self.path / name)
 
-    def document(self, name: str, kind: type[T], version: int | None = None) -> T:
+    def document[T](self, name: str, kind: type[T], version: int | None = None) -> T:
         try:
             return read_document(self._inside(name), kind, version)
         except OSError as error:

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
-from typing import TypeVar
 
 from soakd.report.charts import Chart, Marks, Series
 from soakd.soak.artifacts import CYCLES, RESOURCES, RunDirectory, Unprovable
@@ -14,8 +13,6 @@ from soakd.soak.records import CycleRecord, Leak, ResourceRecord, State
 QUOTA_PER_MINUTE = 60
 FAILED_CYCLES_MAX = 20
 MEGABYTE = 1e6
-
-RecordT = TypeVar("RecordT", CycleRecord, ResourceRecord)
 
 
 class Timeline:
@@ -81,7 +78,7 @@ class Timeline:
         if (due := self._state.last_completed_cycle) > self.cycles and not self.damage:
             self.damage = f"{CYCLES} has {self.cycles:,} of the {due:,} cycles"
 
-    def _records(
+    def _records[RecordT: (CycleRecord, ResourceRecord)](
         self, directory: RunDirectory, name: str, kind: type[RecordT]
     ) -> Iterator[RecordT]:
         """No further than the state: a running soak goes on appending."""

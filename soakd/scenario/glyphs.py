@@ -48,7 +48,7 @@ def _fit(bitmap: Bitmap, width: int) -> Bitmap:
     # Unifont draws many one-cell symbols 16 wide. Most have margins to give up.
     inked = np.flatnonzero(bitmap.any(axis=0))
     if len(inked) and inked[-1] - inked[0] < width:
-        left = min(max(0, (inked[0] + inked[-1] + 1 - width) // 2), -spare)
+        left = min(max(0, int(inked[0] + inked[-1] + 1 - width) // 2), -spare)
         return bitmap[:, left : left + width]
     return bitmap[:, 0::2] | bitmap[:, 1::2]
 

@@ -93,7 +93,7 @@ class Goldens:
         golden, actual = pictures.rgb(found.golden.picture), pictures.rgb(picture)
         difference = found.difference
         if difference is None:
-            height, width = map(max, golden.shape[:2], actual.shape[:2])
+            height, width = map(max, golden.shape[:2], actual.shape[:2], strict=True)
             actual = imagediff.pad(actual, height, width)
             difference = imagediff.compare(imagediff.pad(golden, height, width), actual)
         heat_map = Image.fromarray(imagediff.heat_map(actual, difference.heat))

@@ -87,7 +87,7 @@ class Judge:
             found = self._goldens.compare(
                 shot.label, shot.frame.picture, None, shot.masks, shot.tolerance
             )
-        except (OSError, UnicodeEncodeError):
+        except OSError, UnicodeEncodeError:
             # Judging the capture meets the same error, and reports it.
             return False
         return found.difference is not None and found.difference.is_near_miss(shot.tolerance)

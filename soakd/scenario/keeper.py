@@ -58,7 +58,7 @@ def _children() -> list[int]:
             with open(f"/proc/{name}/stat", "rb") as file:
                 if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
                     children.append(int(name))
-        except (OSError, IndexError):
+        except OSError, IndexError:
             continue
     return children
 

@@ -58,7 +58,7 @@ class Layout:
 
     def _place(self, file: Path) -> Case:
         stem = file.stem
-        if not stem.strip("."):
+        if not file.name.removesuffix(".scenario").strip("."):
             raise Refusal("bad-name", f"{file} needs a name before its suffix")
         if re.search("[\ud800-\udfff]", str(file)):
             raise Refusal("bad-name", f"the path {file!r} is not UTF-8; rename it")

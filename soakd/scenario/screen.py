@@ -89,7 +89,7 @@ class Screen:
                     return row, column
         return None
 
-    def looks_like(self, other: "Screen", masks: Iterable[Mask]) -> bool:
+    def looks_like(self, other: Screen, masks: Iterable[Mask]) -> bool:
         if self.codepoints.shape != other.codepoints.shape:
             return False
         changed = (

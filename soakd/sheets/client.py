@@ -305,7 +305,7 @@ def _complete(body: bytes) -> bytes:
     """A body that was cut short would otherwise read as a sheet with rows missing."""
     try:
         msgspec.json.decode(body, type=_AnyObject)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise _bad_reply() from None
     return body
 

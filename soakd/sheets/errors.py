@@ -101,7 +101,7 @@ def error_from_reply(status: int, body: bytes) -> SheetsError:
     """Classifies any answer but a 200."""
     try:
         said = msgspec.json.decode(body, type=_ErrorBody).error
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         # Google's front end and proxies answer in HTML.
         said = _Status()
     # 409 is ABORTED and 499 CANCELLED: Google gave the request up, and did not judge it.

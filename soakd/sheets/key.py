@@ -21,7 +21,7 @@ class ServiceKey:
     signer: Any
 
     @classmethod
-    def from_info(cls, info: object) -> "ServiceKey":
+    def from_info(cls, info: object) -> ServiceKey:
         """`info` is the parsed JSON of a key file."""
         if not isinstance(info, Mapping) or info.get("type") != "service_account":
             raise _bad_key("is not a service account's; make one under IAM, Service accounts, Keys")
@@ -50,7 +50,7 @@ def read_key_file(path: str) -> object:
         raise _bad_key("file is over 1 MB, so it is not a key")
     try:
         return json.loads(content)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise _bad_key("file is not valid JSON; download the key again, as JSON") from None
 
 
@@ -68,7 +68,7 @@ def _signer(pem: str, key_id: str) -> Any:
 
     try:
         private_key = load_pem_private_key(pem.encode(), password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         private_key = None
     if not isinstance(private_key, RSAPrivateKey):
         raise _bad_key("has a private_key that is damaged or not RSA; download a new key")

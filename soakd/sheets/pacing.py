@@ -57,12 +57,12 @@ class Pacer:
         self.timelines: dict[TimelineName, Timeline] = {"read": read, "write": write}
 
     @classmethod
-    def two_timelines(cls, interval_ms: int, wait_ms_max: int) -> "Pacer":
+    def two_timelines(cls, interval_ms: int, wait_ms_max: int) -> Pacer:
         """The sync's: no number of reads can delay a write."""
         return cls(Timeline(interval_ms, wait_ms_max), Timeline(interval_ms, wait_ms_max))
 
     @classmethod
-    def single_gate(cls, interval_ms: int = OBSERVER_INTERVAL_MS) -> "Pacer":
+    def single_gate(cls, interval_ms: int = OBSERVER_INTERVAL_MS) -> Pacer:
         """The observer's: it adds little to the traffic that it watches. 0 turns pacing off."""
         gate = Timeline(interval_ms)
         return cls(gate, gate)

@@ -40,7 +40,7 @@ class SheetsSettings:
     @classmethod
     def from_url(
         cls, url: str, key: object, endpoint: str | None = None, **timings_ms: int
-    ) -> "SheetsSettings":
+    ) -> SheetsSettings:
         """`key` is the parsed JSON of a key file."""
         return cls(
             spreadsheet_id(url),
@@ -50,7 +50,7 @@ class SheetsSettings:
         )
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str]) -> "SheetsSettings | None":
+    def from_environment(cls, environment: Mapping[str, str]) -> SheetsSettings | None:
         """None when no spreadsheet is named."""
         url, key_path, endpoint, interval = (
             unquoted(environment.get(name, "")) for name in SYNC_VARIABLES

@@ -82,5 +82,5 @@ def _read_grant(status: int, body: bytes) -> _Grant:
         raise error if error.transient else SheetsError("sheets-key-rejected", status=status)
     try:
         return msgspec.json.decode(body, type=_Grant)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise SheetsError("sheets-bad-reply", status=status, transient=True) from None

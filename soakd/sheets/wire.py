@@ -25,7 +25,7 @@ def network_transport(endpoint: str) -> httpx.AsyncBaseTransport:
         proxy = f"http://{proxy}"
     try:
         return httpx.AsyncHTTPTransport(proxy=proxy)
-    except (ValueError, ImportError, httpx.InvalidURL):
+    except ValueError, ImportError, httpx.InvalidURL:
         raise Refusal("bad-setting", "HTTPS_PROXY must be an http or https URL") from None
     except OSError:
         raise Refusal("bad-setting", "SSL_CERT_FILE must name a file of PEM certificates") from None
@@ -45,11 +45,11 @@ async def exchange(
                 await response.aclose()
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         code, uncertain = _why_unconnected(error), False
-    except (TimeoutError, httpx.TimeoutException):
+    except TimeoutError, httpx.TimeoutException:
         code, uncertain = "sheets-timeout", True
     except httpx.DecodingError:
         code, uncertain = "sheets-bad-reply", True
-    except (httpx.TransportError, OSError):
+    except httpx.TransportError, OSError:
         code, uncertain = "sheets-unreachable", True
     # Raised out here so that it does not carry the library's error, which can name the host.
     raise SheetsError(code, transient=True, uncertain=uncertain)

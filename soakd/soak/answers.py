@@ -36,7 +36,7 @@ def same(expected: Any, actual: Any) -> bool:
         return (
             isinstance(actual, list | tuple)
             and len(expected) == len(actual)
-            and all(map(same, expected, actual))
+            and all(map(same, expected, actual, strict=True))
         )
     if isinstance(expected, datetime):
         is_aware = isinstance(actual, datetime) and actual.tzinfo is not None
@@ -60,5 +60,5 @@ def by_id(rows: Any) -> Any:
     """For answers whose order is free. Anything that is not a list of rows stays as it is."""
     try:
         return sorted(rows, key=lambda row: row["id"])
-    except (TypeError, KeyError):
+    except TypeError, KeyError:
         return rows

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -47,8 +47,6 @@ DATABASE_FILES = tuple(DATABASE + suffix for suffix in ("", "-wal", "-journal", 
 # The largest real record, a checkpoint of 64,000 failed turns, is under half of this.
 RECORD_BYTES_MAX = 32 * 1024 * 1024
 
-RecordT = TypeVar("RecordT", bound=Record)
-
 
 class Unprovable(Refusal):
     """The directory's files do not prove a history. docs/resume.md lists the codes."""
@@ -72,7 +70,7 @@ class RunDirectory(Directory):
     def append_records(self, name: str, records: Iterable[Sealed]) -> None:
         self.append(name, msgspec.json.Encoder().encode_lines(each.sealed() for each in records))
 
-    def read_document(self, name: str, kind: type[RecordT]) -> RecordT:
+    def read_document[RecordT: Record](self, name: str, kind: type[RecordT]) -> RecordT:
         label = name.removesuffix(".json")
         try:
             return documents.read_document(self.path / name, kind, FORMAT_VERSION)
@@ -86,7 +84,7 @@ class RunDirectory(Directory):
         except documents.Unreadable as error:
             raise Unprovable(f"{label}-invalid", f"{name} is damaged: {error}") from None
 
-    def records(self, name: str, kind: type[RecordT]) -> "RecordStream[RecordT]":
+    def records[RecordT: Record](self, name: str, kind: type[RecordT]) -> RecordStream[RecordT]:
         return RecordStream(self.path / name, kind)
 
     def holds_unfinished_run(self) -> bool:
@@ -145,11 +143,11 @@ class RunDirectory(Directory):
         """A document's fields, unchecked: none if it cannot be read."""
         try:
             return documents.read_document(self.path / name, dict[str, Any])
-        except (OSError, documents.Unreadable):
+        except OSError, documents.Unreadable:
             return {}
 
 
-class RecordStream(Generic[RecordT]):
+class RecordStream[RecordT: Record]:
     """Reads a JSON-lines file once, in bounded memory. A line without its end is no record."""
 
     def __init__(self, path: Path, kind: type[RecordT]) -> None:
@@ -167,7 +165,7 @@ class RecordStream(Generic[RecordT]):
     def close(self) -> None:
         self._records.close()
 
-    def _read(self, path: Path, kind: type[RecordT]) -> Generator[RecordT, None, None]:
+    def _read(self, path: Path, kind: type[RecordT]) -> Generator[RecordT]:
         number = 0
         try:
             with open_regular(path) as file:

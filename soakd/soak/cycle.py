@@ -52,7 +52,7 @@ class Surroundings:
 
     directory: RunDirectory
     runtime: Runtime
-    live: "LiveChecks | None"
+    live: LiveChecks | None
     progress: Progress
 
 

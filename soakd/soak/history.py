@@ -3,7 +3,6 @@
 import re
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from soakd.soak.artifacts import (
     CHECKPOINT,
@@ -34,7 +33,6 @@ from soakd.soak.tables import TABLES
 from soakd.soak.targets.protocol import FEATURES, Row
 
 Rows = dict[str, dict[str, Row]]
-NumberedT = TypeVar("NumberedT", CycleRecord, OperationRecord, ResourceRecord)
 
 
 @dataclass
@@ -115,7 +113,9 @@ def require_intact(record: Sealed, name: str) -> None:
         raise Unprovable("checksum-mismatch", f"{name} was changed after it was written")
 
 
-def _of_cycle(stream: RecordStream[NumberedT], cycle: int) -> NumberedT | None:
+def _of_cycle[NumberedT: (CycleRecord, OperationRecord, ResourceRecord)](
+    stream: RecordStream[NumberedT], cycle: int
+) -> NumberedT | None:
     """The next record, which must be of this cycle if there is one."""
     record = stream.take()
     if record is None or record.cycle == cycle:
@@ -125,7 +125,9 @@ def _of_cycle(stream: RecordStream[NumberedT], cycle: int) -> NumberedT | None:
     raise _gap(stream, cycle)
 
 
-def _gap(stream: RecordStream[NumberedT], cycle: int) -> Unprovable:
+def _gap[NumberedT: (CycleRecord, OperationRecord, ResourceRecord)](
+    stream: RecordStream[NumberedT], cycle: int
+) -> Unprovable:
     if stream.is_torn:
         return Unprovable("history-invalid", f"the last line of {stream.name} is cut short")
     return Unprovable("history-gap", f"{stream.name} lacks a record of cycle {cycle}")

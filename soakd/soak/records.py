@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections import Counter
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -89,7 +89,7 @@ class OperationCounts(Counters):
     retries: Count
 
     @classmethod
-    def of(cls, turns: "list[OperationRecord]", other_failures: int, other_retries: int) -> Self:
+    def of(cls, turns: list[OperationRecord], other_failures: int, other_retries: int) -> Self:
         statuses = Counter(turn.status for turn in turns)
         return cls(
             len(turns) + other_failures,
@@ -338,7 +338,7 @@ class Totals(Sealed, kw_only=True):
     digest: Digest
 
     @staticmethod
-    def zero() -> "Totals":
+    def zero() -> Totals:
         return Totals(
             last_completed_cycle=0,
             operations=OperationCounts.zero(),
@@ -401,10 +401,9 @@ class State(Totals, kw_only=True):
         return {name: marker for name in MARKERS if (marker := getattr(self, name))}
 
 
-CountersT = TypeVar("CountersT", bound=Counters)
-
-
-def _counted(counts: CountersT, section: ProbeRecord | ConvergenceRecord | None) -> CountersT:
+def _counted[CountersT: Counters](
+    counts: CountersT, section: ProbeRecord | ConvergenceRecord | None
+) -> CountersT:
     if section is None:
         return counts
     return replace(counts, **{section.status: getattr(counts, section.status) + 1})

@@ -69,7 +69,7 @@ class Run:
         self._slowest_cycle_seconds = 0.0
 
     async def execute(
-        self, stop: Stop, start: "Callable[[Run], Awaitable[History | None]]"
+        self, stop: Stop, start: Callable[[Run], Awaitable[History | None]]
     ) -> Summary:
         try:
             with stop.interruptible():

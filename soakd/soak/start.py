@@ -28,7 +28,7 @@ def refusing(doing: str) -> Iterator[None]:
     """Before the first cycle, a target's error means that nothing can run."""
     try:
         yield
-    except (Refusal, DeadlineExpired):
+    except Refusal, DeadlineExpired:
         raise
     except SoakdError as error:
         hint = f"; {CLEANUP_HINT}" if error.code == "spreadsheet-in-use" else ""

@@ -33,7 +33,7 @@ from soakd.soak.wiring import Hooks
 
 # Long enough for a reopen. The others are long enough for a probe.
 LONG_RUN_CHANCE = 0.02
-SEEDS_PER_ROUND = 1000
+SEEDS_QUEUED = 1000
 
 
 class SwarmOptions(Options, kw_only=True):
@@ -121,9 +121,7 @@ def _run_seed(scratch: Path, faults: str, hooks: Hooks | None, seed: int) -> Res
     return Result(seed, signature_of(summary), summary.faults, summary.elapsed_seconds)
 
 
-def _results(
-    options: SwarmOptions, scratch: Path, hooks: Hooks | None
-) -> Generator[Result, None, None]:
+def _results(options: SwarmOptions, scratch: Path, hooks: Hooks | None) -> Generator[Result]:
     seeds = range(options.seed_base, options.seed_base + options.seeds)
     run = partial(_run_seed, scratch, options.faults, hooks)
     jobs = min(options.jobs or usable_cores(), options.seeds)
@@ -133,8 +131,7 @@ def _results(
         return
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _follow_parent)
     try:
-        for start in range(0, len(seeds), SEEDS_PER_ROUND):
-            yield from pool.map(run, seeds[start : start + SEEDS_PER_ROUND])
+        yield from pool.map(run, seeds, buffersize=SEEDS_QUEUED)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -35,7 +35,7 @@ class Hooks:
     # Virtual time outside a simulation, for a target and a transport that can bear it.
     virtual: bool = False
     # Stands in for the network in live mode.
-    transport: "httpx.AsyncBaseTransport | None" = None
+    transport: httpx.AsyncBaseTransport | None = None
     # Stands in for `builtin_factory`, and is given the same arguments.
     builtin: Callable[..., Factory] = builtin_factory
     # Is shown a simulation's emulator before the run starts.
@@ -47,7 +47,7 @@ class Link:
     """A spreadsheet, and the way to it."""
 
     settings: SheetsSettings
-    transport: "httpx.AsyncBaseTransport"
+    transport: httpx.AsyncBaseTransport
     troubles: Troubles
 
 

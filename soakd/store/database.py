@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar, TypeVarTuple
+from typing import Literal
 
 import anyio
 
@@ -16,9 +16,7 @@ from soakd.store.errors import StoreError, from_sqlite
 from soakd.store.query import exact_like
 from soakd.store.worker import start_worker
 
-T = TypeVar("T")
-Args = TypeVarTuple("Args")
-Unit = Callable[[sqlite3.Connection], T]
+type Unit[T] = Callable[[sqlite3.Connection], T]
 Connect = Callable[[Path], sqlite3.Connection]
 Synchronous = Literal["full", "normal", "off"]
 
@@ -89,7 +87,7 @@ class Database:
             problem = "the store was opened on another event loop; open one for each loop or thread"
             raise StoreError("wrong-loop", problem)
 
-    async def read(self, unit: Unit[T], within: Transaction | None = None) -> T:
+    async def read[T](self, unit: Unit[T], within: Transaction | None = None) -> T:
         """No other unit runs meanwhile, so its statements agree with each other."""
         self.check_open()
         self.check_loop()
@@ -98,7 +96,7 @@ class Database:
         within.used = True
         return await self._worker.read(lambda: self._guarded(self._read_within, unit, within))
 
-    async def look_up(self, unit: Unit[T], within: Transaction | None = None) -> T:
+    async def look_up[T](self, unit: Unit[T], within: Transaction | None = None) -> T:
         """A read of at most one row, by key, which takes less time than the hop that it saves."""
         if within is None and self._glances:
             await asyncio.sleep(0)
@@ -112,7 +110,7 @@ class Database:
                     return unit(self._glancing)
         return await self.read(unit, within)
 
-    async def write(self, unit: Unit[T]) -> T:
+    async def write[T](self, unit: Unit[T]) -> T:
         """Commits all that `unit` does, or nothing if it raises. Once started, it finishes."""
         transaction = await self.begin()
         try:
@@ -128,14 +126,14 @@ class Database:
         self._transaction = Transaction()
         return self._transaction
 
-    async def stage(self, within: Transaction, unit: Unit[T], done: Callable[[], None]) -> T:
+    async def stage[T](self, within: Transaction, unit: Unit[T], done: Callable[[], None]) -> T:
         """Writes without committing. A unit that raises leaves the transaction as it was."""
         self.check_open()
         self.check_loop()
         within.used = True
         return await self._worker.write(lambda: self._guarded(self._stage, unit, within), done)
 
-    async def commit(
+    async def commit[T](
         self, transaction: Transaction, unit: Unit[T], done: Callable[[], None] = _nothing
     ) -> T:
         """Runs a last unit and commits. `done` runs if that worked, also in a cancelled task."""
@@ -223,7 +221,7 @@ class Database:
 
     # Everything below runs in the worker.
 
-    def _guarded(self, step: Callable[[*Args], T], *arguments: *Args) -> T:
+    def _guarded[T, *Args](self, step: Callable[[*Args], T], *arguments: *Args) -> T:
         if self._stopped:
             self.check_open()
         try:
@@ -241,7 +239,7 @@ class Database:
             connection.execute("PRAGMA fullfsync = ON")
         return connection
 
-    def _read(self, unit: Unit[T]) -> T:
+    def _read[T](self, unit: Unit[T]) -> T:
         # Each commit empties a second connection's page cache, so that one is the last resort.
         connection = self._connection("main")
         return unit(self._connection("reader") if connection.in_transaction else connection)
@@ -258,10 +256,10 @@ class Database:
             transaction.begun = True
         return connection
 
-    def _read_within(self, unit: Unit[T], transaction: Transaction) -> T:
+    def _read_within[T](self, unit: Unit[T], transaction: Transaction) -> T:
         return unit(self._enter(transaction))
 
-    def _stage(self, unit: Unit[T], transaction: Transaction) -> T:
+    def _stage[T](self, unit: Unit[T], transaction: Transaction) -> T:
         connection = self._enter(transaction)
         connection.execute("SAVEPOINT unit")
         try:
@@ -274,7 +272,7 @@ class Database:
         connection.execute("RELEASE unit")
         return result
 
-    def _commit(self, unit: Unit[T], transaction: Transaction) -> T:
+    def _commit[T](self, unit: Unit[T], transaction: Transaction) -> T:
         connection = self._enter(transaction)
         result = unit(connection)
         connection.commit()

@@ -70,7 +70,7 @@ set_values = vars(Entity)["__dict__"].__set__
 set_tracker = vars(Entity)["_tracker"].__set__
 
 
-def tracker_of(entity: Entity) -> "Tracker | None":
+def tracker_of(entity: Entity) -> Tracker | None:
     return entity._tracker  # type: ignore[attr-defined,no-any-return]
 
 

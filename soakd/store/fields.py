@@ -8,7 +8,7 @@ from typing import Any
 
 from soakd.store.errors import StoreError
 
-NO_DEFAULT: Any = object()
+NO_DEFAULT = sentinel("NO_DEFAULT")
 
 # SQLite takes a column's affinity from the INT or TEXT in its type; the rest tells ours apart.
 COLUMN_TYPES: dict[type, str] = {

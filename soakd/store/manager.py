@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from soakd.store.changes import apply_changes
 from soakd.store.database import Database, Transaction
@@ -14,8 +14,6 @@ from soakd.store.errors import StoreError
 from soakd.store.query import OrderBy, Where, order_clause, page_clause, where_clause
 from soakd.store.schema import Schema, Values
 from soakd.store.tracking import Flush, Tracker
-
-E = TypeVar("E", bound=Entity)
 
 
 class EntityManager:
@@ -88,7 +86,7 @@ class EntityManager:
             self._tracker.return_to_mark()
             self._database.end(transaction)
 
-    async def get(self, kind: type[E], entity_id: str) -> E | None:
+    async def get[E: Entity](self, kind: type[E], entity_id: str) -> E | None:
         """The entity with this id. Unlike a query, it knows of unflushed persists and removes."""
         schema = self._schema(kind)
         entity_id = schema.fields["id"].check(entity_id)
@@ -99,7 +97,7 @@ class EntityManager:
         found = self._tracker.load(kind, await self._database.look_up(unit, self._transaction))
         return found[0] if found else None
 
-    async def find(
+    async def find[E: Entity](
         self,
         kind: type[E],
         where: Where | None = None,
@@ -132,7 +130,7 @@ class EntityManager:
         read = self._database.look_up if is_by_id or limit == 0 else self._database.read
         return await read(unit, self._transaction)
 
-    async def find_one(
+    async def find_one[E: Entity](
         self,
         kind: type[E],
         where: Where | None = None,
@@ -148,7 +146,7 @@ class EntityManager:
         unit = partial(_count, schema, *where_clause(schema, where))
         return await self._database.read(unit, self._transaction)
 
-    async def find_and_count(
+    async def find_and_count[E: Entity](
         self,
         kind: type[E],
         where: Where | None = None,

@@ -45,7 +45,7 @@ class Schema:
         """The rows of `select_sql`, as Python values by field."""
         try:
             return self._decode(rows)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             problem = f"table {self.table} holds a value that does not fit its field"
             raise StoreError("database-damaged", problem) from None
 

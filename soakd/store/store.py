@@ -96,7 +96,7 @@ def open_store(
     entities: Iterable[type[Entity]],
     *,
     sync: SheetsSettings | Default | None = Default.FROM_ENVIRONMENT,
-    transport: "httpx.AsyncBaseTransport | None" = None,
+    transport: httpx.AsyncBaseTransport | None = None,
     connect: Connect | None = None,
     log: EventLog | None = None,
     synchronous: Synchronous = "full",

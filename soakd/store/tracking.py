@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeVar
 from weakref import ref
 
 from soakd.store.changes import Change
@@ -12,7 +11,6 @@ from soakd.store.entity import Entity, schema_of, set_tracker, set_values, track
 from soakd.store.errors import StoreError
 from soakd.store.schema import Values
 
-E = TypeVar("E", bound=Entity)
 Key = tuple[type[Entity], str]
 Flush = list[tuple[Entity, Change]]
 
@@ -56,7 +54,7 @@ class _Pending:
     # With the stored value of each field that was assigned.
     assigned: dict[Key, tuple[Entity, Values]] = field(default_factory=dict)
 
-    def copy(self) -> "_Pending":
+    def copy(self) -> _Pending:
         assigned = {key: (entity, dict(old)) for key, (entity, old) in self.assigned.items()}
         return _Pending(dict(self.new), dict(self.removed), assigned)
 
@@ -66,7 +64,7 @@ class _Mark:
     """What a rollback restores: each touched entity's values, tracker and place in the map."""
 
     pending: _Pending
-    touched: dict[int, tuple[Entity, Values, "Tracker | None", bool]] = field(default_factory=dict)
+    touched: dict[int, tuple[Entity, Values, Tracker | None, bool]] = field(default_factory=dict)
 
 
 # The transactions that the running code is inside. A task inherits those of its starter.
@@ -85,7 +83,7 @@ class Tracker:
         """Call it before a query, whose rows would make the collector walk the dead references."""
         self._maps[kind].sweep()
 
-    def load(self, kind: type[E], rows: Sequence[Values]) -> list[E]:
+    def load[E: Entity](self, kind: type[E], rows: Sequence[Values]) -> list[E]:
         references = self._maps[kind].opened_for(len(rows))
         known, create = references.get, object.__new__
         assigned = self._pending.assigned
@@ -106,7 +104,7 @@ class Tracker:
             entities.append(entity)
         return entities  # type: ignore[return-value]
 
-    def unflushed(self, kind: type[E], row_id: str) -> tuple[bool, E | None]:
+    def unflushed[E: Entity](self, kind: type[E], row_id: str) -> tuple[bool, E | None]:
         """Whether a persist or a remove decides what this id means, and the entity if any."""
         new = self._pending.new.get((kind, row_id))
         decided = new is not None or (kind, row_id) in self._pending.removed

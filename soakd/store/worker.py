@@ -9,21 +9,20 @@ import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import anyio.lowlevel
 
 from soakd.core.virtual import virtual_loop
 
-T = TypeVar("T")
 _Job = tuple[Callable[[], Any], asyncio.Future[Any] | None]
 
 
 class Worker(Protocol):
-    async def read(self, call: Callable[[], T]) -> T:
+    async def read[T](self, call: Callable[[], T]) -> T:
         """A cancelled task leaves at once, and the answer is dropped."""
 
-    async def write(self, call: Callable[[], T], done: Callable[[], None]) -> T:
+    async def write[T](self, call: Callable[[], T], done: Callable[[], None]) -> T:
         """If `call` succeeds then `done` runs on the loop, even in a task cancelled meanwhile."""
 
     def post(self, call: Callable[[], object]) -> None:
@@ -38,13 +37,13 @@ def start_worker() -> Worker:
 
 
 class _InlineWorker:
-    async def read(self, call: Callable[[], T]) -> T:
+    async def read[T](self, call: Callable[[], T]) -> T:
         await asyncio.sleep(0)
         result = call()
         await asyncio.sleep(0)
         return result
 
-    async def write(self, call: Callable[[], T], done: Callable[[], None]) -> T:
+    async def write[T](self, call: Callable[[], T], done: Callable[[], None]) -> T:
         await asyncio.sleep(0)
         result = call()
         # Callbacks run in order, so a read that came before this write is delivered before it.
@@ -76,12 +75,12 @@ class _ThreadWorker:
         self._thread = threading.Thread(target=self._serve, name="soakd-store", daemon=True)
         self._thread.start()
 
-    async def read(self, call: Callable[[], T]) -> T:
+    async def read[T](self, call: Callable[[], T]) -> T:
         future: asyncio.Future[T] = self._loop.create_future()
         self._jobs.put((call, future))
         return await future
 
-    async def write(self, call: Callable[[], T], done: Callable[[], None]) -> T:
+    async def write[T](self, call: Callable[[], T], done: Callable[[], None]) -> T:
         await anyio.lowlevel.checkpoint_if_cancelled()
         future: asyncio.Future[T] = _Uninterruptible(loop=self._loop)
         self._jobs.put((call, future))

@@ -125,11 +125,11 @@ async def test_a_long_list_matches_exactly(path, wanted, near, padding):
 
 async def test_hints_may_be_text_and_any_name_a_field(path):
     class Odd(Entity, table='a`"b', indexes="order"):
-        known: "ClassVar[Odd | None]" = None
-        id: "str"
-        mro: "str"
-        order: "int | None"
-        datetime: "datetime | None" = None
+        known: ClassVar[Odd | None] = None
+        id: str
+        mro: str
+        order: int | None
+        datetime: datetime | None = None
 
     async with opened(path, [Odd]) as store:
         await saved(store, odd := Odd(id="a", mro="m", datetime=MOMENT))

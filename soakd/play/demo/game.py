@@ -123,7 +123,7 @@ class DemoGame(Engine):
             text += "".join("\n" + "".join(row) for row in rows)
         return text
 
-    def picture(self) -> "Image":
+    def picture(self) -> Image:
         from PIL import Image, ImageDraw
 
         state, size = self.state, _PIXELS_PER_CELL

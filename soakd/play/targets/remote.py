@@ -131,7 +131,7 @@ class RemoteGame:
             )
         try:
             reply = _decode(line)
-        except (ValueError, msgspec.DecodeError, RecursionError):
+        except ValueError, msgspec.DecodeError, RecursionError:
             shown = redact(line.decode(errors="replace"), self._secrets)[:80]
             raise Refusal(
                 "bad-game",

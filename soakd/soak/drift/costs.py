@@ -35,7 +35,7 @@ class Costs(NamedTuple):
     kinds: dict[str, Cost]
 
     @classmethod
-    def of(cls, samples: Sequence[ResourceRecord], rows: int) -> "Costs":
+    def of(cls, samples: Sequence[ResourceRecord], rows: int) -> Costs:
         by_kind = defaultdict(list)
         for sample in samples:
             for kind, micros in sample.cpu_micros.items():

@@ -57,7 +57,7 @@ class Level(NamedTuple):
     floors: tuple[int, ...]
 
     @classmethod
-    def of(cls, samples: Sequence[ResourceRecord], rows: int) -> "Level":
+    def of(cls, samples: Sequence[ResourceRecord], rows: int) -> Level:
         floors = (min(getattr(sample, gauge.field) for sample in samples) for gauge in GAUGES)
         return cls(samples[-1].cycle, rows, tuple(floors))
 

@@ -128,7 +128,7 @@ class _Repeater:
         try:
             await self._once()
             self._errors_in_a_row = 0
-        except (TargetLost, TimeoutError, _OutOfTime):
+        except TargetLost, TimeoutError, _OutOfTime:
             raise
         except Exception:
             self._errors_in_a_row += 1

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 from soakd.soak.plan import REOPEN_EVERY_CYCLES
-
-T = TypeVar("T")
 
 # An opening is the time from one reopen to the next. Its first stretch is its warm-up.
 STRETCH_CYCLES = 10
@@ -31,7 +28,7 @@ def has_levelled_off(growth_per_cycle: float, change: float) -> bool:
     return -2 * step < change < step / 4
 
 
-def spans(points: Sequence[T]) -> Iterator[Sequence[T]]:
+def spans[T](points: Sequence[T]) -> Iterator[Sequence[T]]:
     """Evenly spaced points up to the last, ever further apart, so that any slow climb shows."""
     stride = 1
     while (reach := (TREND_POINTS - 1) * stride) < len(points):

@@ -107,6 +107,6 @@ class ApiHands:
                 await anyio.sleep(self._stream.uniform(0, API_GAP_SECONDS_MAX))
             if requests:
                 await client.batch_update({"requests": requests}, deadline=deadline)
-        except (SheetsError, LookupError):
+        except SheetsError, LookupError:
             raise CannotAct from None
         done()

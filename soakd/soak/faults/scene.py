@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import chain
-from typing import TypeVar
 
 import anyio
 
@@ -33,8 +32,6 @@ from soakd.soak.live.observer import Phase
 from soakd.soak.runtime import Runtime
 from soakd.soak.targets.protocol import Fork, Query
 from soakd.store import Store, StoreError
-
-T = TypeVar("T")
 
 STORE_ATTEMPTS_MAX = 30
 STORE_PAUSE_SECONDS = 0.5
@@ -88,7 +85,7 @@ class Scene:
     async def pause(self, seconds_max: float) -> None:
         await anyio.sleep(self.stream.uniform(0, seconds_max))
 
-    async def on_store(self, work: Callable[[Store], Awaitable[T]]) -> T:
+    async def on_store[T](self, work: Callable[[Store], Awaitable[T]]) -> T:
         """Goes on trying across a crash."""
         for _ in range(STORE_ATTEMPTS_MAX):
             try:
@@ -97,7 +94,7 @@ class Scene:
                 await anyio.sleep(STORE_PAUSE_SECONDS)
         raise Disproved("store-unusable")
 
-    async def _on_fork(self, work: Callable[[Fork], Awaitable[T]]) -> T:
+    async def _on_fork[T](self, work: Callable[[Fork], Awaitable[T]]) -> T:
         return await self.on_store(lambda _: work(self._runtime.target.fork()))
 
     async def write(self, rows: Iterable[int], fields: Sequence[str] = FIELDS) -> None:

@@ -84,7 +84,7 @@ class Weather(Troubles):
             self._is_calm = False
             faults.start()
 
-    async def audit(self, live: "LiveChecks", cycle: int | None, close: Deadline) -> list[Failure]:
+    async def audit(self, live: LiveChecks, cycle: int | None, close: Deadline) -> list[Failure]:
         if not self._situations:
             return []
         if self._people is None:

@@ -32,7 +32,7 @@ class Claim(msgspec.Struct, rename="camel"):
     @classmethod
     def of(
         cls, run_id: str, layout: SheetLayout, tables: Iterable[Table], before: Collection[str]
-    ) -> "Claim":
+    ) -> Claim:
         tabs: dict[str, list[str]] = {}
         for table in tables:
             for template in dict.fromkeys(
@@ -64,7 +64,7 @@ class Contents(NamedTuple):
     claim: Claim | None
 
     @classmethod
-    def from_reply(cls, reply: Mapping[str, Any]) -> "Contents":
+    def from_reply(cls, reply: Mapping[str, Any]) -> Contents:
         titles = (sheet["properties"]["title"].casefold() for sheet in reply.get("sheets", ()))
         notes = (n for n in reply.get("developerMetadata", ()) if n.get("metadataId") == CLAIM_ID)
         note = next(notes, None)

@@ -34,7 +34,7 @@ def fingerprint(sheets: SheetsSettings | None) -> str | None:
 async def clean_up(
     options: RunOptions,
     settings: SheetsSettings | None,
-    transport: "httpx.AsyncBaseTransport | None" = None,
+    transport: httpx.AsyncBaseTransport | None = None,
 ) -> int:
     """Gives the number of tabs removed."""
     from soakd.sheets import SheetsClient
@@ -67,7 +67,7 @@ def _run_of(path: Path, settings: SheetsSettings) -> RunDirectory:
     return run
 
 
-async def _remove(client: "SheetsClient", tables: list[str], run: RunDirectory | None) -> int:
+async def _remove(client: SheetsClient, tables: list[str], run: RunDirectory | None) -> int:
     from soakd.store import remove_tabs
 
     claim = Contents.from_reply(await client.get(fields=FIELDS)).claim

@@ -1,13 +1,10 @@
 """The soak's own way to the spreadsheet, and its account of the time that it was cut off."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from soakd.core.clock import Deadline, epoch_seconds
 from soakd.core.eventlog import EventLog
 from soakd.sheets import SheetsError
-
-T = TypeVar("T")
 
 # Errors for less than this are everyday ones, which a check's budget allows for.
 OUTAGE_SECONDS_MIN = 30
@@ -31,7 +28,9 @@ class Observer:
         is_outage = self._failing_seconds >= OUTAGE_SECONDS_MIN
         return self._past_outage_seconds + (self._failing_seconds if is_outage else 0.0)
 
-    async def attempt(self, request: Callable[..., Awaitable[T]], deadline: Deadline) -> T | None:
+    async def attempt[T](
+        self, request: Callable[..., Awaitable[T]], deadline: Deadline
+    ) -> T | None:
         """One try. After a transient failure it backs off, and gives None as after any other."""
         started = epoch_seconds()
         try:
@@ -85,5 +84,5 @@ class Phase:
     def is_open(self) -> bool:
         return not self.deadline.expired()
 
-    async def attempt(self, request: Callable[..., Awaitable[T]]) -> T | None:
+    async def attempt[T](self, request: Callable[..., Awaitable[T]]) -> T | None:
         return await self._observer.attempt(request, self.deadline)

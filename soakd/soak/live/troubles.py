@@ -33,7 +33,7 @@ class Troubles:
         """
         yield 0.0
 
-    async def audit(self, live: "LiveChecks", cycle: int | None, close: Deadline) -> list[Failure]:
+    async def audit(self, live: LiveChecks, cycle: int | None, close: Deadline) -> list[Failure]:
         """After each cycle's convergence check, and without a cycle when the last one is over."""
         return []
 

@@ -144,8 +144,8 @@ class BuiltinTarget:
 
 def builtin_factory(
     *,
-    sheets: "SheetsSettings | None" = None,
-    transport: "httpx.AsyncBaseTransport | None" = None,
+    sheets: SheetsSettings | None = None,
+    transport: httpx.AsyncBaseTransport | None = None,
     connect: Connect | None = None,
     synchronous: Synchronous = "full",
 ) -> Factory:

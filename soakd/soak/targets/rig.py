@@ -40,7 +40,7 @@ class RollBack(Exception):
 def blamed(call: str) -> Iterator[None]:
     try:
         yield
-    except (Breach, Refusal, Rejected, RollBack, TargetLost):
+    except Breach, Refusal, Rejected, RollBack, TargetLost:
         raise
     except Exception as error:
         culprit: Culprit = "adapter" if isinstance(error, _SLIPS) else "store"

@@ -34,7 +34,7 @@ def parse_url(text: str) -> sa.URL:
     """A URL that names no async driver gets the async one that soakd's extra installs."""
     try:
         url = sa.make_url(text.strip().strip("\"'"))
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         examples = "sqlalchemy:sqlite:///FILE or sqlalchemy:postgresql://USER@HOST/DATABASE"
         raise Refusal("bad-target", f"write a SQLAlchemy target as {examples}") from None
     backend, _, driver = url.drivername.partition("+")
@@ -148,7 +148,7 @@ def _lock_file(path: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The last holder may have removed this file just after we opened it.
             is_held = os.path.samestat(os.fstat(file.fileno()), path.stat())
-        except (BlockingIOError, FileNotFoundError):
+        except BlockingIOError, FileNotFoundError:
             is_held = False
         if not is_held:
             raise _in_use()

@@ -51,7 +51,7 @@ class Control(NamedTuple):
     nonce: str
 
     @classmethod
-    def read(cls, receipts: Sequence[list[Cell]], row: int) -> "Control":
+    def read(cls, receipts: Sequence[list[Cell]], row: int) -> Control:
         cells = receipts[row] if row < len(receipts) else []
         number = cell_at(cells, 2)
         known = int(number) if isinstance(number, float) and 0 < number < 1e12 else 0

@@ -82,7 +82,7 @@ def from_cell(field: Field, cell: Cell) -> Any:
             raise Unreadable("this stands for a value that does not fit in a cell")
     try:
         return field.check(_READERS[field.type](cell))
-    except (StoreError, OverflowError):
+    except StoreError, OverflowError:
         raise Unreadable("out of range") from None
 
 

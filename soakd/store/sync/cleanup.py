@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 async def remove_tabs(
-    client: "SheetsClient",
+    client: SheetsClient,
     entity_names: Iterable[str],
     *,
     shared: bool,

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import msgspec
@@ -23,7 +23,6 @@ from soakd.store.sync.requests import metadata_filter
 if TYPE_CHECKING:
     from soakd.sheets import SheetsClient
 
-T = TypeVar("T")
 
 # How long a bulk load may go on without reading the tabs.
 PREDICTION_SECONDS_MAX = 60
@@ -35,7 +34,7 @@ class Courier:
     """Any call may fail at any point, and `catch_up` then goes on from what is stored."""
 
     def __init__(
-        self, database: Database, schemas: Sequence[Schema], lease: Lease, client: "SheetsClient"
+        self, database: Database, schemas: Sequence[Schema], lease: Lease, client: SheetsClient
     ) -> None:
         self.engine: Engine | None = None
         self.lease = lease
@@ -122,7 +121,7 @@ class Courier:
     def _may_predict(self) -> bool:
         return self._in_bulk and monotonic_seconds() - self.read_seconds < PREDICTION_SECONDS_MAX
 
-    async def _commit(self, unit: Callable[[sqlite3.Connection], T]) -> T:
+    async def _commit[T](self, unit: Callable[[sqlite3.Connection], T]) -> T:
         try:
             return await self._database.write(unit)
         except BaseException:
@@ -228,6 +227,6 @@ def _absorb(
             if _fits_in_url(titles, tags)
             else snapshot.from_filters(body, titles, tags)
         )
-    except (msgspec.DecodeError, ValueError):
+    except msgspec.DecodeError, ValueError:
         raise SheetsError("sheets-bad-reply", transient=True) from None
     return engine.absorb(db, read)

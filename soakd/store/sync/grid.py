@@ -96,7 +96,7 @@ class Grid:
 
     def _update(self, rows: list[Row]) -> list[str]:
         old, ids, positions = self.rows, self.ids, self.positions
-        differing = list(compress(count(), map(ne, old, rows)))
+        differing = list(compress(count(), map(ne, old, rows, strict=False)))
         leaving = [*differing, *range(len(rows), len(old))]
         left: dict[bytes, list[str]] = {}
         for position in leaving:

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -11,8 +11,6 @@ from soakd.store.changes import Change
 from soakd.store.schema import Schema
 from soakd.store.sync.cells import Cell
 from soakd.store.sync.plan import Plan, Stray
-
-T = TypeVar("T")
 
 # Sets of fields are bit masks. In a very wide table the last fields share one bit.
 _BIT_MAX = 61
@@ -97,7 +95,7 @@ def create_journal(db: sqlite3.Connection) -> None:
         db.execute(f"CREATE {index}")
 
 
-def load(db: sqlite3.Connection, name: str, kind: type[T]) -> T | None:
+def load[T](db: sqlite3.Connection, name: str, kind: type[T]) -> T | None:
     row = db.execute("SELECT value FROM _soakd_sync WHERE name = ?", (name,)).fetchone()
     return msgspec.json.decode(row[0], type=kind) if row else None
 

@@ -109,7 +109,7 @@ class Layout:
     markers: dict[int, int]
 
     @classmethod
-    def from_reply(cls, reply: Mapping[str, Any]) -> "Layout":
+    def from_reply(cls, reply: Mapping[str, Any]) -> Layout:
         layout = cls([], None, {})
         for sheet in reply.get("sheets", ()):
             about, grid = sheet["properties"], sheet["properties"].get("gridProperties", {})

@@ -19,7 +19,7 @@ class Lease:
     writer: str
 
     @classmethod
-    def take(cls, db: sqlite3.Connection) -> "Lease":
+    def take(cls, db: sqlite3.Connection) -> Lease:
         journal.create_journal(db)
         database = journal.load(db, "database", str) or f"d{unique_bits(96):024x}"
         # A simulation may draw the same bits again, and the count tells such writers apart.

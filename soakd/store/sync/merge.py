@@ -57,7 +57,7 @@ class Merger:
         """A row that SQLite has."""
         cells = dict(zip(self._names, shown[1:], strict=True))
         merged = Merged(Synced(cells))
-        if not undelivered and all(map(same, shown, ours)):
+        if not undelivered and all(map(same, shown, ours, strict=True)):
             return merged
         taken: dict[str, Any] = {}
         problems: dict[str, str] = {}

@@ -129,7 +129,7 @@ class Sync:
     # The store calls the next three.
 
     async def start(
-        self, settings: SheetsSettings | None, transport: "httpx.AsyncBaseTransport | None"
+        self, settings: SheetsSettings | None, transport: httpx.AsyncBaseTransport | None
     ) -> None:
         if settings is None:
             self._has_journal = await self._database.read(journal.has_journal)
@@ -200,7 +200,7 @@ class Sync:
             if is_tried and reads_begun < courier.reads_delivered and not asked.done():
                 asked.set_result(error)
 
-    async def _run(self, courier: Courier, client: "SheetsClient") -> None:
+    async def _run(self, courier: Courier, client: SheetsClient) -> None:
         failures, lease_seconds = 0, client.settings.lease_ms / 1000
         async with client, anyio.create_task_group() as tasks:
             tasks.start_soon(self._answer_knocks, courier, lease_seconds / KNOCK_LOOKS_PER_LEASE)

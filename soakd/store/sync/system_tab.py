@@ -61,4 +61,8 @@ class SystemTab(Tab):
         shown = self.grid.cells(positions[0])
         wanted = [*shown[:-1], True] if ours is None else [*ours, False]
         writes: list[_Write] = [(position, blank) for position in positions[1:]]
-        return writes if all(map(same, shown, wanted)) else [(positions[0], wanted), *writes]
+        return (
+            writes
+            if all(map(same, shown, wanted, strict=False))
+            else [(positions[0], wanted), *writes]
+        )
