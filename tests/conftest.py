@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -19,3 +20,10 @@ def _no_outside_settings(monkeypatch):
         if name.startswith("SOAKD_") and not name.startswith("SOAKD_TEST_"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _thawed_heap():
+    """Commands freeze the heap, which hides from Hypothesis who holds its generator."""
+    yield
+    gc.unfreeze()

@@ -10,6 +10,8 @@ from soakd.core.stopping import stop_on_signals
 from soakd.sheets import Pacer, SheetsSettings
 from soakd.sheets.key import KEY_VARIABLE
 from soakd.sheets.settings import URL_VARIABLE
+lazy from soakd.sheets.client import SheetsClient
+lazy from soakd.sheets.doctor import CLAIMS, examine
 
 
 @flags_from(Options)
@@ -28,9 +30,6 @@ def command(_: Options) -> int:
 
 
 async def _examine(settings: SheetsSettings) -> int:
-    from soakd.sheets.client import SheetsClient
-    from soakd.sheets.doctor import CLAIMS, examine
-
     async with (
         stop_on_signals() as stop,
         SheetsClient(settings, pacer=Pacer.single_gate()) as client,

@@ -3,6 +3,8 @@
 from soakd.cli.flags import flags_from
 from soakd.cli.progress import show_progress
 from soakd.soak.explain.options import ExplainOptions
+lazy from soakd.soak.explain.explanation import explain
+lazy from soakd.soak.explain.trial import Interrupted
 
 
 @flags_from(ExplainOptions)
@@ -11,9 +13,6 @@ def command(options: ExplainOptions) -> int:
 
     The exit code is 1 if the failure repeated, and 0 if it did not or there is none.
     """
-    from soakd.soak.explain.explanation import explain
-    from soakd.soak.explain.trial import Interrupted
-
     try:
         with show_progress() as progress:
             explanation = explain(options, progress)

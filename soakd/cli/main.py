@@ -4,8 +4,10 @@ import importlib
 import signal
 import sys
 import traceback
+lazy from importlib.metadata import version
 
 from soakd.core.errors import Refusal, SoakdError, first_leaf
+lazy from soakd.core.options import nearest
 
 EXIT_INTERNAL = 70
 
@@ -41,13 +43,9 @@ def _dispatch(arguments: list[str]) -> int:
         return 0 if arguments else Refusal.exit_code
     name = arguments[0]
     if name == "--version":
-        from importlib.metadata import version
-
         print("soakd", version("soakd"))
         return 0
     if name not in COMMANDS:
-        from soakd.core.options import nearest
-
         raise Refusal("bad-option", f"there is no command {name}{nearest(name, COMMANDS)}")
     module = importlib.import_module(f"soakd.cli.{name.replace('-', '_')}")
     return int(module.command(name, arguments[1:]))

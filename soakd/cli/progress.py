@@ -4,13 +4,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING
+
+lazy from rich.console import Console, RenderableType
+lazy from rich.live import Live
+lazy from rich.progress_bar import ProgressBar
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from soakd.core.clock import wall_seconds
 from soakd.core.progress import Progress
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 
 class Lines(Progress):
@@ -25,9 +27,6 @@ class Lines(Progress):
 
 class _Live(Progress):
     def __init__(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
         self._text = "starting"
         self._fraction = 0.0
         self._started = wall_seconds()
@@ -51,10 +50,6 @@ class _Live(Progress):
         self.live.console.print(text, markup=False, highlight=False, emoji=False)
 
     def _render(self) -> RenderableType:
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
-        from rich.text import Text
-
         left = ""
         if self._ends_at is not None:
             left = f"{timedelta(seconds=round(max(0, self._ends_at - wall_seconds())))} left"

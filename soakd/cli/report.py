@@ -6,6 +6,8 @@ from typing import Annotated
 
 from soakd.cli.flags import flags_from
 from soakd.core.options import Options, option
+lazy from soakd.daemon.page import write_reports
+lazy from soakd.report.folder import REPORT
 
 
 class ReportOptions(Options, kw_only=True):
@@ -23,9 +25,6 @@ class ReportOptions(Options, kw_only=True):
 @flags_from(ReportOptions)
 def command(options: ReportOptions) -> int:
     """Write DIR/report.html and print its path. The job may be running, stopped or finished."""
-    from soakd.daemon.page import write_reports
-    from soakd.report.folder import REPORT
-
     page = write_reports(Path(options.directory))
     print(f"soakd: the report says {page.status}", file=sys.stderr)
     print(Path(options.directory, REPORT))

@@ -4,23 +4,22 @@ import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
+lazy import anyio
 
 from soakd.cli.flags import flags_from
 from soakd.cli.progress import Lines, show_progress
 from soakd.report.aside import draw_report
 from soakd.soak.options import RunOptions
-
-if TYPE_CHECKING:
-    from soakd.soak.summary import Summary
+lazy from soakd.sheets import SheetsSettings
+lazy from soakd.soak.artifacts import STATE, RunDirectory
+lazy from soakd.soak.launch import default_directory, run_soak
+lazy from soakd.soak.live.cleanup import clean_up
+lazy from soakd.soak.summary import BUDGETS_REACHED, Summary, caveats
 
 
 def _ending(summary: Summary, directory: str) -> str:
-    from soakd.soak.artifacts import STATE, RunDirectory
-    from soakd.soak.summary import BUDGETS_REACHED
-
     if summary.status == "interrupted":
         has_begun = RunDirectory(Path(directory)).peek(STATE).get("runId") == summary.run_id
         return "was interrupted" + ("; --resume finishes it" if has_begun else " before it began")
@@ -42,11 +41,6 @@ def _print_result(text: bytes) -> None:
 
 
 def _clean_up(options: RunOptions) -> int:
-    import anyio
-
-    from soakd.sheets import SheetsSettings
-    from soakd.soak.live.cleanup import clean_up
-
     removed = anyio.run(clean_up, options, SheetsSettings.from_environment(os.environ))
     _print_result(msgspec.json.encode({"status": "cleaned", "tabsRemoved": removed}))
     return 0
@@ -58,9 +52,6 @@ def command(options: RunOptions) -> int:
 
     The run is live when SOAKD_SYNC_SPREADSHEET_URL is set, and local otherwise.
     """
-    from soakd.soak.launch import default_directory, run_soak
-    from soakd.soak.summary import caveats
-
     if options.cleanup_only:
         return _clean_up(options)
     options.output_dir = options.output_dir or default_directory()

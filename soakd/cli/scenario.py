@@ -13,6 +13,7 @@ from soakd.cli.progress import show_progress
 from soakd.report.aside import draw_report
 from soakd.scenario.options import ScenarioOptions
 from soakd.scenario.results import EXIT_CODES, Result, Summary
+lazy from soakd.report.junit import junit_xml
 
 
 @flags_from(ScenarioOptions)
@@ -64,7 +65,5 @@ def _quick_imports() -> Iterator[None]:
 
 
 def _write_junit(summary: Summary, path: Path) -> None:
-    from soakd.report.junit import junit_xml
-
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(junit_xml(summary))

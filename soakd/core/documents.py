@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+lazy import tomllib
+lazy import unicodedata
 
 import msgspec
 
@@ -73,9 +75,6 @@ def read_text(path: Path, bytes_max: int) -> str:
 
 def parse_toml(text: str) -> dict[str, Any]:
     """Raises Unreadable. It names a character that only looks right, and quotes no value."""
-    import tomllib
-    import unicodedata
-
     try:
         return tomllib.loads(text)
     except RecursionError:

@@ -19,6 +19,8 @@ from soakd.core.redaction import without_secrets
 from soakd.daemon import kinds
 from soakd.daemon.databases import shared_database
 from soakd.daemon.kinds import Kind
+lazy from soakd.soak.launch import checked_params
+lazy from soakd.soak.options import RunOptions
 
 CONFIG_BYTES_MAX = 1024 * 1024
 BUDGET_HOURS = 24.0
@@ -140,9 +142,6 @@ def check_faults(config: Config) -> None:
     """Apart from `load_config`, because it imports the emulator, which the daemon would keep."""
     for name, job in config.jobs.items():
         if job.values.keys() & {"faults", "switches"}:
-            from soakd.soak.launch import checked_params
-            from soakd.soak.options import RunOptions
-
             with _at(f"[jobs.{name}] "):
                 checked_params(msgspec.convert(job.values, RunOptions), is_live=job.keys.live)
 

@@ -11,6 +11,9 @@ import msgspec
 
 from soakd.core.loading import split_command
 from soakd.core.options import Options, describe, flag_of
+lazy from soakd.play.targets import split_target
+lazy from soakd.soak.options import SEED
+lazy from soakd.soak.targets.loading import target_kind
 
 Kind = Literal["run", "play", "scenario"]
 
@@ -29,12 +32,8 @@ def options_type(kind: Kind) -> type[Options]:
 def check_target(kind: Kind, target: str) -> None:
     """Only its form: loading it would run the user's code in the daemon."""
     if kind == "run":
-        from soakd.soak.targets.loading import target_kind
-
         target_kind(target)
     else:
-        from soakd.play.targets import split_target
-
         split_target(target)
     if target.startswith("exec:"):
         split_command(target.removeprefix("exec:"))
@@ -43,8 +42,6 @@ def check_target(kind: Kind, target: str) -> None:
 def seeded(kind: Kind, values: Mapping[str, Any], number: int) -> dict[str, int]:
     """The seed option of a job's run. The first is the config's, and no two runs share one."""
     if kind == "run":
-        from soakd.soak.options import SEED
-
         return {"seed": (values.get("seed", SEED) + number - 1) % 2**32}
     if kind == "play":
         options: Any = msgspec.convert(values, options_type(kind))

@@ -24,6 +24,7 @@ from soakd.daemon.process import Launch, Launcher, launch_process, run_briefly, 
 from soakd.daemon.records import DAEMON_FILE, DaemonRecord, JobEntry
 from soakd.daemon.runs import has_started
 from soakd.daemon.status import read_status
+lazy from soakd.daemon.metrics import serving_metrics
 
 BEAT_SECONDS = 5.0
 UNHEALTHY_AFTER_SECONDS = 30
@@ -54,8 +55,6 @@ async def serve(
             if daemon.is_disk_low():
                 raise Refusal("disk-low", daemon.disk_low_message())
             if (port := config.keys.metrics_port) is not None:
-                from soakd.daemon.metrics import serving_metrics
-
                 await stack.enter_async_context(
                     serving_metrics(
                         config.keys.metrics_host, port, config.output_dir, daemon.is_healthy

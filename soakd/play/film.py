@@ -1,15 +1,14 @@
 """A GIF of a replay's last seconds."""
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from PIL import Image
 
 from soakd.play.findings import DEADLY, STUCK
 from soakd.play.labels import Start
 from soakd.play.session import Session
 from soakd.play.stage import Stage
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 SECONDS = 5
 PICTURES_PER_SECOND = 15
@@ -17,9 +16,7 @@ SIDE_PIXELS_MAX = 480
 LAST_PICTURE_MS = 1500
 
 
-def _image(picture: Any) -> Image:
-    from PIL import Image
-
+def _image(picture: Any) -> Image.Image:
     if isinstance(picture, bytes):
         picture = Image.open(io.BytesIO(picture))
     image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)

@@ -6,13 +6,12 @@ import sys
 from pathlib import Path
 
 from soakd.core.errors import SoakdError
+lazy from soakd.report.writing import write_report
 
 
 def main() -> None:
     # Imports are most of this process's life, and neither they nor its end need a collection.
     gc.disable()
-    from soakd.report.writing import write_report
-
     try:
         write_report(Path(sys.argv[1]))
     except SoakdError as error:

@@ -10,6 +10,7 @@ from soakd.core.errors import Refusal
 from soakd.core.files import Directory
 from soakd.report.folder import REPORT, STATE, SUMMARY, Folder
 from soakd.report.page import TITLES, Page
+lazy from soakd.core.clock import timestamp
 
 ATTEMPTS = 3
 
@@ -57,8 +58,6 @@ def _draw(path: Path, is_running: bool, failed_with: str | None) -> tuple[Page, 
         if failed_with and page.status != "failed":
             page.overrule("failed", f"The daemon failed this run with {failed_with}.")
         if is_running:
-            from soakd.core.clock import timestamp
-
             page.written_at = timestamp()
         return page, page.html()
     except (Refusal, ArithmeticError) as error:

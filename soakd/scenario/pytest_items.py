@@ -11,6 +11,7 @@ from soakd.core.errors import SoakdError
 from soakd.scenario.layout import Case, Layout
 from soakd.scenario.options import update_requested
 from soakd.scenario.results import EXIT_CODES
+lazy from soakd.scenario.runner import Settings, play
 
 _LAYOUT = pytest.StashKey[Layout]()
 
@@ -36,8 +37,6 @@ class ScenarioItem(pytest.Item):
         self._is_update = is_update
 
     def runtest(self) -> None:
-        from soakd.scenario.runner import Settings, play
-
         settings = Settings(
             self._is_update,
             self.config.getoption("scenario_virtual_time"),

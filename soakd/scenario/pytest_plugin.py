@@ -17,6 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix.lower() != ".scenario" or file_path.name.startswith("."):
         return None
+    # Not a lazy import: pytest reads every name of a plugin, and would load it for any run.
     from soakd.scenario.pytest_items import ScenarioFile
 
     return ScenarioFile.from_parent(parent, path=file_path)

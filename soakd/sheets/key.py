@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+lazy from cryptography.exceptions import UnsupportedAlgorithm
+lazy from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+lazy from cryptography.hazmat.primitives.serialization import load_pem_private_key
+lazy from google.auth.crypt import RSASigner
+
 from soakd.core.errors import Refusal
 from soakd.sheets.addresses import is_confidential
 
@@ -61,11 +66,6 @@ def _bad_key(problem: str) -> Refusal:
 # Loading checks the key's primes, which takes longer than a thousand simulated requests.
 @lru_cache(maxsize=4)
 def _signer(pem: str, key_id: str) -> Any:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
-    from google.auth.crypt import RSASigner
-
     try:
         private_key = load_pem_private_key(pem.encode(), password=None)
     except ValueError, TypeError, UnsupportedAlgorithm:

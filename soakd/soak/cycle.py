@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from statistics import median
-from typing import TYPE_CHECKING
 
 import anyio
 from msgspec.structs import replace
@@ -37,9 +36,7 @@ from soakd.soak.records import (
     Step,
 )
 from soakd.soak.runtime import DeadlineExpired, Runtime
-
-if TYPE_CHECKING:
-    from soakd.soak.live.checks import LiveChecks
+lazy from soakd.soak.live.checks import LiveChecks
 
 # Each costs a durable write. The first already keeps a resumed run from passing.
 FAILURES_MARKED_MAX = 20

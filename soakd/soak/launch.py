@@ -30,6 +30,10 @@ from soakd.soak.start import start_afresh, start_from
 from soakd.soak.summary import Summary
 from soakd.soak.targets.loading import load_target, target_kind
 from soakd.soak.wiring import Hooks, Wiring
+lazy from soakd.emulator import Switches
+lazy from soakd.soak.faults.ledger import read_ledger
+lazy from soakd.soak.faults.names import expand
+lazy from soakd.soak.faults.situations import SITUATIONS
 
 # A resumed simulation's clock starts later than any time that its last process can have seen.
 SIMULATED_DOWNTIME_SECONDS = 2 * 3600
@@ -138,9 +142,6 @@ def _given_params(options: RunOptions) -> dict[str, Any]:
 def _check_faults(params: Params, is_simulated: bool, *, is_live: bool) -> None:
     if not (params.faults or params.switches):
         return
-    from soakd.emulator import Switches
-    from soakd.soak.faults.names import expand
-
     if params.switches and not is_simulated:
         raise Refusal("bad-option", "--switches needs --simulate")
     if not (is_simulated or is_live):
@@ -194,9 +195,6 @@ def _proved_history(
     _refuse_contradictions(state, options, sheets)
     check_database(directory, state)
     if state.params.faults:
-        from soakd.soak.faults.ledger import read_ledger
-        from soakd.soak.faults.situations import SITUATIONS
-
         read_ledger(directory, is_required=any(map(state.faults.get, SITUATIONS)))
     if options.seed not in (None, state.seed):
         progress.notice(f"soakd: resuming with the run's own seed, {state.seed:#x}")

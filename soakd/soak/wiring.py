@@ -4,7 +4,9 @@ import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import httpx
 
 from soakd.core.eventlog import EventLog
 from soakd.core.files import Disk, UnsyncedDisk
@@ -19,9 +21,14 @@ from soakd.soak.runtime import Runtime
 from soakd.soak.tables import TABLES
 from soakd.soak.targets.builtin import builtin_factory
 from soakd.soak.targets.protocol import Factory, Setup
-
-if TYPE_CHECKING:
-    import httpx
+lazy from soakd.emulator import Emulator, Faults, Switches
+lazy from soakd.emulator.faults import NAMES
+lazy from soakd.sheets import SheetsClient
+lazy from soakd.sheets.wire import network_transport
+lazy from soakd.soak.faults.names import expand
+lazy from soakd.soak.faults.weather import Weather
+lazy from soakd.soak.live.checks import LiveChecks
+lazy from soakd.soak.live.meter import Meter
 
 # A live cycle waits at least this long for its convergence.
 SHORTEST_CYCLE_SECONDS = 5
@@ -71,10 +78,6 @@ class Wiring:
             yield Surroundings(self.directory, runtime, None, self.progress)
             return
 
-        from soakd.sheets import SheetsClient
-        from soakd.soak.live.checks import LiveChecks
-        from soakd.soak.live.meter import Meter
-
         async with AsyncExitStack() as stack:
             link = await self._link(state, stack)
             meter = Meter(link.transport)
@@ -96,8 +99,6 @@ class Wiring:
             yield Surroundings(self.directory, runtime, live, self.progress)
 
     async def _link(self, state: State, stack: AsyncExitStack) -> Link:
-        from soakd.sheets.wire import network_transport
-
         if self.sheets is None:
             return self._simulated_link(state)
         transport = self.hooks.transport or network_transport(self.sheets.endpoint)
@@ -105,18 +106,10 @@ class Wiring:
         if not state.params.faults:
             return Link(self.sheets, transport, Troubles())
 
-        from soakd.soak.faults.names import expand
-        from soakd.soak.faults.weather import Weather
-
         names = expand(state.params.faults, simulated=False)
         return Link(self.sheets, transport, Weather(names, state, self.directory, None))
 
     def _simulated_link(self, state: State) -> Link:
-        from soakd.emulator import Emulator, Faults, Switches
-        from soakd.emulator.faults import NAMES
-        from soakd.soak.faults.names import expand
-        from soakd.soak.faults.weather import Weather
-
         params, seed = state.params, state.seed
         names = expand(params.faults, simulated=True)
         cycle_seconds = params.interval_seconds + SHORTEST_CYCLE_SECONDS

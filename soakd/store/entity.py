@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 from soakd.store.errors import StoreError
 from soakd.store.fields import NO_DEFAULT
 from soakd.store.schema import Schema, Values
-
-if TYPE_CHECKING:
-    from soakd.store.tracking import Tracker
+lazy from soakd.store.tracking import Tracker
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)

@@ -1,5 +1,6 @@
 """An entity's table: its fields, and the decoding of its rows."""
 
+import annotationlib
 import re
 import types
 import typing
@@ -51,12 +52,8 @@ class Schema:
 
 
 def _read_fields(entity: type) -> dict[str, Field]:
-    try:
-        # Its module does not have the class yet, and a ClassVar may name it.
-        hints = typing.get_type_hints(entity, localns={entity.__name__: entity})
-    except NameError as error:
-        problem = f"names {error.name}, which must be imported at the top of its module"
-        raise StoreError("invalid-entity", f"a type hint of {entity.__name__} {problem}") from None
+    # A ClassVar may name what does not exist yet, such as the class itself.
+    hints = typing.get_type_hints(entity, format=annotationlib.Format.FORWARDREF)
     fields = {
         name: _read_field(entity, name, hint)
         for name, hint in hints.items()
@@ -72,9 +69,14 @@ def _read_fields(entity: type) -> dict[str, Field]:
 
 def _read_field(entity: type, name: str, hint: Any) -> Field:
     label = f"{entity.__name__}.{name}"
-    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    while isinstance(hint, typing.TypeAliasType):
+        hint = hint.__value__
+    is_union = isinstance(hint, types.UnionType)
     kinds = [kind for kind in typing.get_args(hint) if kind is not types.NoneType]
     kind = kinds[0] if is_union and len(kinds) == 1 else hint
+    if isinstance(kind, annotationlib.ForwardRef):
+        problem = f"names {kind.__forward_arg__}, which is unknown at the top of its module"
+        raise StoreError("invalid-entity", f"the type hint of {label} {problem}")
     if kind not in COLUMN_TYPES:
         allowed = "str, int, float, bool or datetime, with or without | None"
         raise StoreError("invalid-entity", f"{label} must be {allowed}")

@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import Any, Self, get_args
 
 import anyio
+lazy import httpx
 
 from soakd.core.eventlog import EventLog
 from soakd.sheets import INTERVAL_VARIABLE, SheetsSettings
@@ -18,9 +19,6 @@ from soakd.store.manager import EntityManager
 from soakd.store.migration import migrate
 from soakd.store.schema import Schema
 from soakd.store.sync.service import Sync
-
-if TYPE_CHECKING:
-    import httpx
 
 
 class Default(enum.Enum):

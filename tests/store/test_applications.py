@@ -125,15 +125,30 @@ async def test_a_long_list_matches_exactly(path, wanted, near, padding):
 
 async def test_hints_may_be_text_and_any_name_a_field(path):
     class Odd(Entity, table='a`"b', indexes="order"):
-        known: ClassVar[Odd | None] = None
-        id: str
-        mro: str
-        order: int | None
-        datetime: datetime | None = None
+        known: "ClassVar[Odd | None]" = None
+        id: "str"
+        mro: "str"
+        order: "int | None"
+        datetime: "datetime | None" = None
 
     async with opened(path, [Odd]) as store:
         await saved(store, odd := Odd(id="a", mro="m", datetime=MOMENT))
         assert vars(await store.fork().get(Odd, "a")) == vars(odd)
+
+
+async def test_hints_may_be_aliases_or_name_what_comes_later(path):
+    type Note = str | None
+
+    class Early(Entity, table="early"):
+        known: ClassVar[Early | Later | None] = None
+        id: str
+        note: Note
+
+    class Later: ...
+
+    async with opened(path, [Early]) as store:
+        await saved(store, Early(id="a"))
+        assert vars(await store.fork().get(Early, "a")) == {"id": "a", "note": None}
 
 
 def test_a_hint_that_cannot_be_resolved_is_named():

@@ -2,16 +2,14 @@
 
 import copy
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import msgspec
+lazy from PIL import Image, ImageDraw
 
 from soakd.play.demo import world
 from soakd.play.demo.engine import Engine
 from soakd.play.demo.world import CELL, MAPS, State
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _WELL = world.centre(world.cells_of("town", "W")[0])
 _PIXELS_PER_CELL = 24
@@ -123,9 +121,7 @@ class DemoGame(Engine):
             text += "".join("\n" + "".join(row) for row in rows)
         return text
 
-    def picture(self) -> Image:
-        from PIL import Image, ImageDraw
-
+    def picture(self) -> Image.Image:
         state, size = self.state, _PIXELS_PER_CELL
         image = Image.new("RGB", (11 * size, 8 * size), "#14171c")
         draw = ImageDraw.Draw(image)

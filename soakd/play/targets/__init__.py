@@ -6,6 +6,10 @@ from typing import Any
 from soakd.core.errors import Refusal
 from soakd.core.loading import load_factory
 from soakd.core.options import nearest
+lazy from soakd.play.demo import load_demo
+lazy from soakd.play.targets.gym import load_gym
+lazy from soakd.play.targets.pygame import load_pygame
+lazy from soakd.play.targets.remote import load_command
 
 _FORMS = {
     "demo": "demo",
@@ -36,19 +40,11 @@ def load_target(target: str) -> Callable[[], Any]:
     """Does the imports. Whatever cannot be shared across a fork is left to the function."""
     kind, rest = split_target(target)
     if kind == "demo":
-        from soakd.play.demo import load_demo
-
         return load_demo(rest)
     if kind == "gym":
-        from soakd.play.targets.gym import load_gym
-
         return load_gym(rest)
     if kind == "pygame":
-        from soakd.play.targets.pygame import load_pygame
-
         return load_pygame(rest)
     if kind == "exec":
-        from soakd.play.targets.remote import load_command
-
         return load_command(rest)
     return load_factory(rest)

@@ -10,8 +10,11 @@ from functools import partial
 from math import isfinite
 from typing import Any
 
+lazy import gymnasium
+
 from soakd.core.errors import Refusal, missing_extra
 from soakd.play.protocol import VIEWS
+lazy from soakd.play.targets.gym_spaces import Actions, checker_for
 
 # These packages register their environments on import.
 _PACKAGES = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "ALE/": "ale_py"}
@@ -20,10 +23,6 @@ _REALS = (int, float)
 
 class GymGame:
     def __init__(self, environment_id: str, can_draw: bool) -> None:
-        import gymnasium
-
-        from soakd.play.targets.gym_spaces import Actions, checker_for
-
         settings: dict[str, Any] = {"render_mode": "rgb_array"} if can_draw else {}
         if "repeat_action_probability" in gymnasium.spec(environment_id).kwargs:
             # Atari's sticky actions only blur the input, and its snapshots leave them out.

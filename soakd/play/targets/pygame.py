@@ -19,6 +19,7 @@ from soakd.core.errors import Refusal, missing_extra
 from soakd.play.processes import die_with_parent
 from soakd.play.targets.pygame_notes import NOTES_SUFFIX, Notes, Program, key_names_in
 from soakd.play.targets.remote import RemoteGame
+lazy from soakd.play.targets.pygame_host import host
 
 NOTES_BYTES_MAX = 4 * 1024 * 1024
 
@@ -34,8 +35,6 @@ class PygameGame(RemoteGame):
         self.declare(program.notes.declaration())
 
     def reset(self, scene: str, seed: int) -> str | None:
-        from soakd.play.targets.pygame_host import host
-
         self.close()
         self._home = tempfile.mkdtemp()
         (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()

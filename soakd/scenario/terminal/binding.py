@@ -16,6 +16,9 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+lazy import _cffi_backend  # type: ignore[import-untyped]
+lazy import cffi  # type: ignore[import-untyped]
+
 from soakd.core.errors import missing_extra
 from soakd.core.files import Directory, UnsyncedDisk, open_regular
 
@@ -34,8 +37,6 @@ def load() -> tuple[Any, Any]:
 
 
 def _declarations(source: Path) -> CodeType:
-    import _cffi_backend  # type: ignore[import-untyped]
-
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     cache = Directory(Path(home, "soakd"), UnsyncedDisk())
     versions = sys.implementation.cache_tag, _cffi_backend.__version__
@@ -67,8 +68,6 @@ def _read(path: Path) -> CodeType | None:
 
 
 def _parse(source: Path) -> CodeType:
-    import cffi  # type: ignore[import-untyped]
-
     parser, module = cffi.FFI(), io.StringIO()
     parser.cdef(runpy.run_path(str(source))["CDEF"])
     parser.set_source("ghostty", None, compiler_verbose=False)

@@ -22,6 +22,7 @@ from soakd.soak.records import State
 from soakd.soak.summary import Ending, FirstFailure, Summary, summarize
 from soakd.soak.targets.loading import load_target, require_kind
 from soakd.soak.wiring import Hooks
+lazy from soakd.soak.explain.simulations import Simulations
 
 CUT_SHORT = " (the reduction was cut short, and less may do)"
 SHEET_STEPS = ("probe", "convergence", "pacing", "people")
@@ -122,8 +123,6 @@ class _Explainer:
         return Explanation(["It does not repeat: run afresh, the same seed passes.", cause])
 
     def _in_simulation(self) -> Explanation | None:
-        from soakd.soak.explain.simulations import Simulations
-
         simulations = Simulations(self._state, self._first, self._hooks, self._progress)
         if (found := simulations.repeat()) is None:
             return None

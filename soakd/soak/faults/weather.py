@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import anyio.abc
 
@@ -21,9 +20,7 @@ from soakd.soak.faults.situations import SITUATIONS
 from soakd.soak.live.troubles import Troubles
 from soakd.soak.records import Failure, State
 from soakd.soak.targets.protocol import Factory
-
-if TYPE_CHECKING:
-    from soakd.soak.live.checks import LiveChecks
+lazy from soakd.soak.live.checks import LiveChecks
 
 # For this long a check waits with the faults still on.
 GRACE_SECONDS = 45.0

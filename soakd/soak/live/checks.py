@@ -28,6 +28,7 @@ from soakd.soak.records import (
 from soakd.soak.runtime import Runtime
 from soakd.soak.tables import TABLES
 from soakd.soak.targets.protocol import SheetLayout
+lazy from soakd.sheets.doctor import examine, require_healthy
 
 CONVERGENCE_SECONDS = 180.0
 PROBE_SECONDS = 120.0
@@ -95,8 +96,6 @@ class LiveChecks:
 
     async def preflight(self, state: State, close: Deadline) -> bool:
         """Refuses a set-up that cannot work. False if Google stayed out of reach."""
-        from soakd.sheets.doctor import examine, require_healthy
-
         with self.troubles.checking(grace=False):
             phase = self._patient_phase(PREFLIGHT_SECONDS, close)
             while phase.is_open():

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import httpx
 
 from soakd.core.errors import Refusal, SoakdError
 from soakd.sheets import Pacer, SheetsSettings
@@ -13,11 +14,8 @@ from soakd.soak.faults.notes import NOTES
 from soakd.soak.live.claim import FIELDS, REMOVAL, Contents
 from soakd.soak.options import RunOptions
 from soakd.soak.tables import TABLES, Table
-
-if TYPE_CHECKING:
-    import httpx
-
-    from soakd.sheets import SheetsClient
+lazy from soakd.sheets import SheetsClient
+lazy from soakd.store import remove_tabs
 
 CLEANUP_HINT = "remove that run's tabs with soakd run --cleanup-only"
 
@@ -37,8 +35,6 @@ async def clean_up(
     transport: httpx.AsyncBaseTransport | None = None,
 ) -> int:
     """Gives the number of tabs removed."""
-    from soakd.sheets import SheetsClient
-
     if settings is None:
         message = "--cleanup-only needs SOAKD_SYNC_SPREADSHEET_URL and its key"
         raise Refusal("bad-option", message)
@@ -68,8 +64,6 @@ def _run_of(path: Path, settings: SheetsSettings) -> RunDirectory:
 
 
 async def _remove(client: SheetsClient, tables: list[str], run: RunDirectory | None) -> int:
-    from soakd.store import remove_tabs
-
     claim = Contents.from_reply(await client.get(fields=FIELDS)).claim
     if run and claim and claim.run_id != run.peek(STATE).get("runId"):
         message = f"the tabs belong to another run than that in {run.path}; none was removed"

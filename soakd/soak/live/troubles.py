@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import anyio.abc
 
@@ -10,9 +9,7 @@ from soakd.core.clock import Deadline
 from soakd.soak.records import Failure
 from soakd.soak.tables import Table
 from soakd.soak.targets.protocol import Factory
-
-if TYPE_CHECKING:
-    from soakd.soak.live.checks import LiveChecks
+lazy from soakd.soak.live.checks import LiveChecks
 
 
 class Troubles:

@@ -4,7 +4,9 @@ import types
 from collections import deque
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import httpx
 
 from soakd.soak.tables import Table
 from soakd.soak.targets.protocol import Factory, Query, Rejected, Row, Setup, SheetLayout, Where
@@ -18,11 +20,7 @@ from soakd.store import (
     Synchronous,
     open_store,
 )
-
-if TYPE_CHECKING:
-    import httpx
-
-    from soakd.sheets import SheetsSettings
+lazy from soakd.sheets import SheetsSettings
 
 # The identity map is weak, so only entities that somebody holds can ever go stale in it.
 HELD_ENTITIES_MAX = 64

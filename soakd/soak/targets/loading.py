@@ -5,6 +5,8 @@ import inspect
 from soakd.core.errors import Refusal, missing_extra
 from soakd.core.loading import load_factory
 from soakd.soak.targets.protocol import FEATURES, Factory, Setup, Target
+lazy from soakd.soak.targets.builtin import builtin_factory
+lazy from soakd.soak.targets.external import external_factory
 
 _FORMS = "builtin, sqlalchemy:URL, python:module:factory or exec:COMMAND"
 
@@ -30,8 +32,6 @@ def load_target(spec: str) -> Factory:
     if kind == "python":
         return load_factory(detail)
     if kind == "exec":
-        from soakd.soak.targets.external import external_factory
-
         return external_factory(detail)
     if kind == "sqlalchemy":
         try:
@@ -39,8 +39,6 @@ def load_target(spec: str) -> Factory:
         except ImportError:
             raise missing_extra("sqlalchemy") from None
         return sqlalchemy_factory(detail)
-    from soakd.soak.targets.builtin import builtin_factory
-
     return builtin_factory()
 
 

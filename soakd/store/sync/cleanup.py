@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from soakd.core.blocking import run_blocking
 from soakd.store.sync import journal, requests
@@ -19,9 +18,7 @@ from soakd.store.sync.layout import (
     tab_name,
 )
 from soakd.store.sync.requests import Request
-
-if TYPE_CHECKING:
-    from soakd.sheets import SheetsClient
+lazy from soakd.sheets import SheetsClient
 
 
 async def remove_tabs(

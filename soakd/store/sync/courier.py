@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import msgspec
@@ -19,10 +18,7 @@ from soakd.store.sync.holds import Holds
 from soakd.store.sync.layout import LAYOUT_FIELDS, Layout
 from soakd.store.sync.lease import Lease
 from soakd.store.sync.requests import metadata_filter
-
-if TYPE_CHECKING:
-    from soakd.sheets import SheetsClient
-
+lazy from soakd.sheets import SheetsClient
 
 # How long a bulk load may go on without reading the tabs.
 PREDICTION_SECONDS_MAX = 60

@@ -5,9 +5,10 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeGuard, get_args
+from typing import TypeGuard, get_args
 
 import anyio
+lazy import httpx
 
 from soakd.core.clock import epoch_seconds, monotonic_seconds
 from soakd.core.errors import SoakdError
@@ -25,11 +26,7 @@ from soakd.store.sync.layout import TITLE_LENGTH_MAX, tab_name
 from soakd.store.sync.lease import Lease, Standby
 from soakd.store.sync.records import Conflict, Edit, Side, SyncStatus
 from soakd.store.sync.status import obstacle, read_status
-
-if TYPE_CHECKING:
-    import httpx
-
-    from soakd.sheets import SheetsClient
+lazy from soakd.sheets import SheetsClient
 
 POLL_SECONDS = 10
 # Above this many rows in all tabs, polls are spaced in proportion.
@@ -138,8 +135,6 @@ class Sync:
             return
         if any(len(tab_name(name, "Conflicts")) > TITLE_LENGTH_MAX for name in self._schemas):
             raise StoreError("invalid-entity", "an entity's name is too long for a tab's title")
-        from soakd.sheets import SheetsClient
-
         client = SheetsClient(settings, transport=transport, log=self._log, counts=self.counts)
         lease = await self._database.write(Lease.take)
         self._has_journal = True
