@@ -22,9 +22,11 @@ function compare(a, b) {
 
 const fold = (text) => text.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
 
+const WILDCARDS = { "%": ".*", _: "." };
+
 function like(pattern) {
-  const literal = fold(pattern).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const expression = new RegExp(`^${literal.replace(/%/g, ".*").replace(/_/g, ".")}$`, "su");
+  const parts = [...fold(pattern)].map((letter) => WILDCARDS[letter] ?? RegExp.escape(letter));
+  const expression = new RegExp(`^${parts.join("")}$`, "su");
   return (value) => value !== null && expression.test(fold(value));
 }
 
@@ -48,9 +50,9 @@ const parse = (line) => JSON.parse(line, (_, v) => (v?.int ? BigInt(v.int) : v))
 
 function apply(tables, writes) {
   for (const [table, id, row] of writes) {
-    if (!tables.has(table)) tables.set(table, new Map());
-    if (row === null) tables.get(table).delete(id);
-    else tables.get(table).set(id, row);
+    const rows = tables.getOrInsertComputed(table, () => new Map());
+    if (row === null) rows.delete(id);
+    else rows.set(id, row);
   }
 }
 

@@ -52,9 +52,9 @@ const OPERATIONS = {
 };
 
 async function answer(request) {
-  if (request.fork && !forks.has(request.fork)) forks.set(request.fork, new Session(store));
+  const fork = request.fork && forks.getOrInsertComputed(request.fork, () => new Session(store));
   try {
-    return { result: await OPERATIONS[request.op](forks.get(request.fork), request) };
+    return { result: await OPERATIONS[request.op](fork, request) };
   } catch (error) {
     return error instanceof InvalidRequest ? { rejected: error.code } : { error: String(error) };
   }
