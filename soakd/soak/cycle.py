@@ -42,6 +42,9 @@ lazy from soakd.soak.live.checks import LiveChecks
 FAILURES_MARKED_MAX = 20
 FAILURES_SHOWN_MAX = 3
 
+# An alias, so that the dataclass does not load the live checks for a local run.
+type _Live = LiveChecks | None
+
 
 @dataclass
 class Surroundings:
@@ -49,7 +52,7 @@ class Surroundings:
 
     directory: RunDirectory
     runtime: Runtime
-    live: LiveChecks | None
+    live: _Live
     progress: Progress
 
 

@@ -33,6 +33,9 @@ lazy from soakd.soak.live.meter import Meter
 # A live cycle waits at least this long for its convergence.
 SHORTEST_CYCLE_SECONDS = 5
 
+# A dataclass reads its hints at once, which would load httpx for a local run. An alias waits.
+type _Transport = httpx.AsyncBaseTransport
+
 
 @dataclass(frozen=True)
 class Hooks:
@@ -42,7 +45,7 @@ class Hooks:
     # Virtual time outside a simulation, for a target and a transport that can bear it.
     virtual: bool = False
     # Stands in for the network in live mode.
-    transport: httpx.AsyncBaseTransport | None = None
+    transport: _Transport | None = None
     # Stands in for `builtin_factory`, and is given the same arguments.
     builtin: Callable[..., Factory] = builtin_factory
     # Is shown a simulation's emulator before the run starts.
@@ -54,7 +57,7 @@ class Link:
     """A spreadsheet, and the way to it."""
 
     settings: SheetsSettings
-    transport: httpx.AsyncBaseTransport
+    transport: _Transport
     troubles: Troubles
 
 

@@ -62,6 +62,15 @@ def test_a_passed_run_exits_0_though_nobody_can_read_its_summary(tmp_path, redir
     assert (done.returncode, "Error" in done.stderr) == (0, False)
 
 
+def test_a_local_run_loads_nothing_of_live_mode(tmp_path):
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    arguments = command(tmp_path, "--cycles", "1")
+    report = subprocess.run(arguments, env=environment, capture_output=True, text=True, check=True)
+    loaded = set(re.findall(r"(?m)^import time:.*\| +(\S+)$", report.stderr))
+    assert "soakd.soak.cycle" in loaded
+    assert not loaded & {"httpx", "cryptography", "rich", "soakd.emulator"}
+
+
 def test_a_pass_says_what_it_does_not_vouch_for(tmp_path, capsys):
     arguments = command(tmp_path, "--cycles", "1")[3:]
     assert execute([*arguments, "--target", "python:examples.stores.plain_sqlite:Database"]) == 0
