@@ -9,7 +9,8 @@ The sides take turns on the same operations, and their answers must agree.
           hand-written SQL on the store's own file, and is timed twice: up to the raw tuples, and
           up to the rows that the soak asks for (dicts with real dates and booleans).
           `filtered` has no limit, so it times the making of tens of thousands of entities;
-          `find_rows` repeats its queries without entities, and is not part of `all`
+          `find_rows` repeats its queries without entities, and is not part of `all`.
+          Each figure is the median of five rounds
   use     one fork and one table of constant size, early and late in a long run, each relative to
           a freshly opened store at the same moment
 """
@@ -23,6 +24,7 @@ from collections import Counter, defaultdict
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import datetime
 from pathlib import Path
+from statistics import median
 
 import anyio
 import anyio.lowlevel
@@ -41,6 +43,7 @@ SEED = 1
 ACTORS = 4
 VALUES = Values(())
 SIDES = {"soakd": "builtin", "SQLAlchemy": "sqlalchemy:sqlite://"}
+SCAN_ROUNDS = 5
 SCAN_KINDS = ("count", "find_one", "paged", "find_and_count", "filtered")
 SQL_OPERATORS = {"eq": "IS", "ne": "IS NOT", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 
@@ -212,16 +215,17 @@ async def time_scans(fork, connection, kind, table, queries):
 
     for query in queries:
         assert await ours(query) == await rows(query), "the two sides disagree"
-    seconds = {}
-    for side in (ours, tuples, rows, untracked) if kind == "filtered" else (ours, tuples, rows):
+    seconds = defaultdict(list)
+    sides = (ours, tuples, rows, untracked) if kind == "filtered" else (ours, tuples, rows)
+    for side in sides * SCAN_ROUNDS:
         gc.collect()
         gc.freeze()
         started = time.process_time()
         for query in queries:
             await side(query)
             await anyio.lowlevel.checkpoint()
-        seconds[side.__name__] = time.process_time() - started
-    return seconds
+        seconds[side.__name__].append(time.process_time() - started)
+    return {side: median(rounds) for side, rounds in seconds.items()}
 
 
 async def scans(fork, path, table, rows, repeats):
