@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from soakd.core.documents import Unreadable, decode, read_document
+from soakd.core.paths import exists
 from soakd.daemon.kinds import Kind
 from soakd.daemon.records import Record, last_lines
 from soakd.report.folder import STATE, SUMMARY
@@ -77,7 +78,7 @@ class _Cycle(Record):
 
 
 def has_started(folder: Path) -> bool:
-    return (folder / STATE).exists() or (folder / SUMMARY).exists()
+    return exists(folder / STATE) or exists(folder / SUMMARY)
 
 
 def read_run(kind: Kind | None, folder: Path) -> RunView:

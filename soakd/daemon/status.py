@@ -14,6 +14,7 @@ import psutil
 from soakd.core.clock import epoch_seconds
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory
+from soakd.core.paths import is_folder
 from soakd.core.words import counted
 from soakd.daemon.kinds import Kind
 from soakd.daemon.records import (
@@ -95,7 +96,7 @@ class Status(msgspec.Struct, rename="camel"):
 
 
 def read_status(folder: Path) -> Status:
-    if not folder.is_dir():
+    if not is_folder(folder):
         raise Refusal("no-run", f"there is no directory {folder}")
     if daemon := read_record(folder / DAEMON_FILE, DaemonRecord):
         return _daemon_status(folder, daemon)

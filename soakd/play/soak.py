@@ -9,6 +9,7 @@ import msgspec
 
 from soakd.core.errors import Refusal, SoakdError, first_leaf
 from soakd.core.options import as_flags, nearest, parse_options
+from soakd.core.paths import exists, is_folder
 from soakd.core.progress import Progress
 from soakd.core.redaction import without_secrets
 from soakd.core.stopping import Stop
@@ -45,7 +46,7 @@ def _kept_options(options: PlayOptions) -> dict[str, Any]:
 
 def with_kept_options(options: PlayOptions) -> PlayOptions:
     """A resume judges and reduces as the soak's first command did, where it says nothing else."""
-    if not options.resume or not (options.directory() / STATE_FILE).exists():
+    if not options.resume or not exists(options.directory() / STATE_FILE):
         return options
     kept = read_state(options.directory()).kept_options
     values = msgspec.structs.asdict(options) | {n: kept[n] for n in _KEPT if n in kept}
@@ -93,7 +94,7 @@ def _needs(plan: Plan, profile: Profile) -> dict[str, list[str]]:
 
 def _earlier_state(options: PlayOptions) -> State | None:
     path = options.directory()
-    if not options.resume and not (path / STATE_FILE).exists():
+    if not options.resume and not exists(path / STATE_FILE):
         return None
     try:
         earlier = read_state(path)
@@ -164,7 +165,7 @@ async def soak(options: PlayOptions, progress: Progress, stop: Stop) -> State | 
         outputs = Outputs(options.directory())
         if not options.resume:
             outputs.directory.create()
-        elif not options.directory().is_dir():
+        elif not is_folder(options.directory()):
             raise Refusal("bad-state", f"there is no soak to resume in {options.directory()}")
         with outputs.directory.locked():
             earlier = _earlier_state(options)

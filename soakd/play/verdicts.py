@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from soakd.core.errors import Refusal
+from soakd.core.paths import files_below, is_folder
 from soakd.play.findings import KINDS, STUCK, Hit, missing_parts
 from soakd.play.labels import check_start
 from soakd.play.playback import Trace
@@ -106,10 +107,9 @@ def _relies_on(signature: str, part: str, profile: Profile) -> bool:
 
 
 def replay_files(folder: Path) -> list[Path]:
-    if not folder.is_dir():
+    if not is_folder(folder):
         raise Refusal("bad-option", f"{folder} is not a folder")
-    # Hidden files are editors' locks and macOS's "._" companions.
-    found = folder.rglob("[!.]*.[tT][oO][mM][lL]")
+    found = files_below(folder, ".toml")
     return sorted(path for path in found if path.suffixes[-2:-1] != [".soakd"])
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from soakd.core.errors import Refusal
 from soakd.core.files import Directory
+from soakd.core.paths import is_folder
 from soakd.report.folder import REPORT, STATE, SUMMARY, Folder
 from soakd.report.page import TITLES, Page
 lazy from soakd.core.clock import timestamp
@@ -26,7 +27,7 @@ class _Header(msgspec.Struct, rename="camel"):
 
 def write_report(path: Path, failed_with: str | None = None) -> Page:
     """`failed_with` is a supervisor's reason to fail the run, which its files may not show."""
-    if not path.is_dir():
+    if not is_folder(path):
         raise Refusal("no-run", f"there is no directory {path}")
     directory = Directory(path)
     for _ in range(ATTEMPTS):

@@ -1,13 +1,13 @@
 """Finds the scenario files, and gives each its golden and output folders."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from soakd.core.errors import Refusal
+from soakd.core.paths import exists, files_below
 
 SUFFIX = ".scenario"
 
@@ -19,20 +19,12 @@ class Case(NamedTuple):
     output_folder: Path
 
 
-def _search(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        # Hidden files are editors' locks and macOS's "._" companions.
-        wanted = (name for name in names if name.lower().endswith(SUFFIX) and name[0] != ".")
-        yield from (Path(parent, name) for name in sorted(wanted))
-
-
 def find_files(arguments: Iterable[str]) -> list[Path]:
     files: dict[Path, Path] = {}
     for path in map(Path, arguments):
-        if not path.exists():
+        if not exists(path):
             raise Refusal("no-scenario", f"there is no file or folder {path}")
-        found = list(_search(path)) if path.is_dir() else [path]
+        found = list(files_below(path, SUFFIX)) if path.is_dir() else [path]
         if not found:
             raise Refusal("no-scenario", f"there is no *{SUFFIX} file in {path}")
         for file in found:

@@ -14,6 +14,7 @@ from soakd.core.errors import Refusal
 from soakd.core.eventlog import EventLog
 from soakd.core.files import UnsyncedDisk
 from soakd.core.options import flag_of
+from soakd.core.paths import is_folder
 from soakd.core.progress import Progress
 from soakd.core.stopping import stop_on_signals
 from soakd.core.streams import unique_bits
@@ -61,7 +62,7 @@ def run_soak(
     _check_outside_log(directory, log)
     if options.resume:
         try:
-            if not directory.path.is_dir():
+            if not is_folder(directory.path):
                 raise Unprovable("state-missing", f"there is no {STATE} in {directory.path}")
             with directory.locked():
                 state = read_state(directory)

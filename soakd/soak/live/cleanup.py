@@ -8,6 +8,7 @@ from pathlib import Path
 lazy import httpx
 
 from soakd.core.errors import Refusal, SoakdError
+from soakd.core.paths import exists
 from soakd.sheets import Pacer, SheetsSettings
 from soakd.soak.artifacts import DATABASE, STATE, RunDirectory
 from soakd.soak.faults.notes import NOTES
@@ -55,7 +56,7 @@ def _run_of(path: Path, settings: SheetsSettings) -> RunDirectory:
     run = RunDirectory(path)
     state = run.peek(STATE)
     # A run makes its database, then its tabs, and only then its state.
-    if not (state or (path / DATABASE).exists()):
+    if not (state or exists(path / DATABASE)):
         raise Refusal("state-missing", f"{path} holds no store soak; no tab was removed")
     if state and state.get("spreadsheet") != fingerprint(settings):
         message = f"the run in {path} did not use this spreadsheet; no tab was removed"
