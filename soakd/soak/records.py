@@ -272,6 +272,8 @@ class Repetition(Record):
     rounds: Count
     # What never stopped growing, and by how much in a round.
     growth: dict[Word, float]
+    # Rounds that an error cut short.
+    errors: Count = 0
 
 
 class DriftCheck(Record):

@@ -100,6 +100,7 @@ class Summary(Record, kw_only=True):
     log: Literal["default", "custom", "off"]
     # In a simulation: of each request that this process made, its fault and its status.
     requests_digest: Digest | None = None
+    repeated_work_errors: Count = 0
     first_failure: FirstFailure | None = None
     recovery: Recovery | None = None
     startup: Marker | None = None
@@ -176,6 +177,7 @@ def summarize(state: State, ending: Ending, directory: RunDirectory | None) -> S
         skipped_checks=state.params.lacks,
         log=ending.log,
         requests_digest=ending.requests_digest,
+        repeated_work_errors=state.repetition.errors if state.repetition else 0,
         first_failure=seen.first_failure,
         recovery=state.recovery,
         **markers,
@@ -232,6 +234,8 @@ def caveats(summary: Summary) -> Iterator[str]:
         yield f"not checked for drift: {', '.join(unjudged)}; soakd verify says why"
     if retries := summary.operations.retries:
         yield f"operations raised {counted(retries, 'time')}, and passed when tried again"
+    if errors := summary.repeated_work_errors:
+        yield f"an error cut short {counted(errors, 'round')} of the repeated work"
 
 
 def repeat_command(state: State) -> str:

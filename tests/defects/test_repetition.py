@@ -12,6 +12,7 @@ import pytest
 from examples.stores import plain_sqlite
 from soakd.core.errors import Refusal
 from soakd.soak.drift import repetition
+from soakd.soak.summary import caveats
 from tests.soak.support import AfterCycle, criteria, intercepting, interrupt, lines, soak
 
 OPTIONS = {"cycles": 2, "tables": "soak_tasks"}
@@ -134,6 +135,19 @@ def test_a_target_that_keeps_raising_fails_the_run(tmp_path):
         raise ConnectionError
 
     assert soak_with(tmp_path, "flush", fail).final_check.reason == "repeated-work-failed"
+
+
+def test_a_pass_tells_of_rounds_that_raised(tmp_path):
+    errors = [ConnectionError, ConnectionError]
+
+    async def fail_twice():
+        if errors:
+            raise errors.pop()
+
+    summary = soak_with(tmp_path, "flush", fail_twice)
+    assert summary.status == "passed"
+    assert "an error cut short 2 rounds of the repeated work" in caveats(summary)
+    assert criteria(tmp_path)["history"] == "ok"
 
 
 def test_a_run_stopped_inside_a_round_resumes_to_the_same_digest(tmp_path):

@@ -101,7 +101,7 @@ def _round(state: State, runtime: Runtime) -> list[Work]:
 
 class _Repeater:
     def __init__(self, state: State, runtime: Runtime) -> None:
-        self.rounds = 0
+        self.rounds = self.errors = 0
         self._deadline = Deadline.after(SECONDS_MAX)
         self._work = [*_round(state, runtime), self._use_another_fork]
         self._target, self._database_path = runtime.target, runtime.setup.database_path
@@ -131,6 +131,7 @@ class _Repeater:
         except TargetLost, TimeoutError, _OutOfTime:
             raise
         except Exception:
+            self.errors += 1
             self._errors_in_a_row += 1
             if self._errors_in_a_row > RETRIES_MAX:
                 raise
@@ -200,4 +201,4 @@ async def repeat_work(
         return None
     finally:
         await repeater.close()
-    return Repetition(state.last_completed_cycle, repeater.rounds, growth)
+    return Repetition(state.last_completed_cycle, repeater.rounds, growth, repeater.errors)
