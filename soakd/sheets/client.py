@@ -39,6 +39,14 @@ class _AnyObject(msgspec.Struct):
     """Decoding into this checks the JSON without building it."""
 
 
+class _Range(msgspec.Struct):
+    values: list[msgspec.Raw] = []
+
+
+class _Ranges(msgspec.Struct, rename="camel"):
+    value_ranges: list[_Range] = []
+
+
 @dataclass(frozen=True)
 class _Call:
     method: str
@@ -146,6 +154,14 @@ class SheetsClient:
         """The rows of each range. Trailing empty rows and cells are left out."""
         raw = await self.batch_get_raw(ranges, deadline=deadline, timeline=timeline, retry=retry)
         return [each.get("values", []) for each in _parse(raw).get("valueRanges", [])]
+
+    async def batch_get_rows(
+        self, ranges: Sequence[str], *, deadline: Deadline | None = None, retry: bool = True
+    ) -> list[list[bytes]]:
+        """As `batch_get`, but each row is still JSON, which is cheap to compare with the last."""
+        raw = await self.batch_get_raw(ranges, deadline=deadline, retry=retry)
+        found = msgspec.json.decode(raw, type=_Ranges).value_ranges
+        return [list(map(bytes, each.values)) for each in found]
 
     async def batch_get_by_filter_raw(
         self,

@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import json
 import logging
 import re
 import traceback
@@ -44,6 +45,8 @@ async def test_values_are_read_unformatted_and_titles_stay_text():
     server = Server(httpx.Response(200, content=WHOLE))
     ranges = [a1("a&b=c #?/+%"), a1("é", "A1")]
     assert await server.client().batch_get(ranges) == [[["x", 1]], []]
+    (row,), empty = await Server(httpx.Response(200, content=WHOLE)).client().batch_get_rows(ranges)
+    assert (json.loads(row), empty) == (["x", 1], [])
     query = server.requests[0].url.params
     assert query.get_list("ranges") == ranges
     assert query["valueRenderOption"] == "UNFORMATTED_VALUE"

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import orjson
 import pytest
 from msgspec.structs import astuple
 
@@ -13,6 +14,10 @@ TABLE = define_table("Thing", "things", probe_field="name", name=(str, None))
 HEADER = ["id", "name", "__typed_sheets_deleted"]
 ROWS = {"a": {"id": "a", "name": "x"}, "b": {"id": "b", "name": None}}
 A, B = ["a", "x", False], ["b", "", False]
+
+
+def compared(projection, grid, rows=ROWS):
+    return astuple(projection.compare(list(map(orjson.dumps, grid)), rows))
 
 
 @pytest.mark.parametrize(
@@ -30,14 +35,27 @@ A, B = ["a", "x", False], ["b", "", False]
 )
 def test_differences(grid, missing_duplicate_extra_stale):
     projection = Projection(TABLE, SheetLayout())
-    assert astuple(projection.compare([HEADER, A, B], ROWS)) == (0, 0, 0, 0)
-    assert astuple(projection.compare([HEADER, *grid], ROWS)) == missing_duplicate_extra_stale
+    assert compared(projection, [HEADER, A, B]) == (0, 0, 0, 0)
+    assert compared(projection, [HEADER, *grid]) == missing_duplicate_extra_stale
+
+
+def test_a_row_that_agreed_is_judged_again_when_the_oracle_or_the_header_changes():
+    projection = Projection(TABLE, SheetLayout())
+    renamed = ROWS | {"a": {"id": "a", "name": "y"}}
+    for header, rows, expected in [
+        (HEADER, renamed, (0, 0, 0, 1)),
+        (HEADER, {"b": ROWS["b"]}, (0, 0, 1, 0)),
+        (["id", "other", HEADER[2]], ROWS, (0, 0, 0, 1)),
+    ]:
+        assert compared(projection, [HEADER, A, B]) == (0, 0, 0, 0)
+        assert compared(projection, [header, A, B], rows) == expected
+        assert compared(projection, [header, A, B], rows) == expected
 
 
 def test_a_target_names_its_own_tabs_and_columns():
     projection = Projection(TABLE, SheetLayout("db {table}", "", "gone", {"name": "Name"}))
     grid = [["Name", "gone", "id"], ["x", "", "a"], ["", "", "b"], ["", "TRUE", "c"]]
-    assert (projection.title, astuple(projection.compare(grid, ROWS))) == ("db things", (0,) * 4)
+    assert (projection.title, compared(projection, grid)) == ("db things", (0,) * 4)
 
 
 @pytest.mark.parametrize(

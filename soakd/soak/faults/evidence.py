@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import orjson
+
 from soakd.soak.faults.ledger import Fate, Ledger, Typed, cell_key, row_of_key
 from soakd.soak.faults.notes import FIELDS, NOTES, STATUS_COLUMN, note_id, row_of, serial_of
 from soakd.soak.faults.sheet_view import TabView
@@ -76,7 +78,8 @@ def ledger_problems(ledger: Ledger, evidence: Evidence) -> Iterator[str]:
 def sheet_problems(evidence: Evidence) -> Iterator[str]:
     """For a sheet in which people have left nothing invalid."""
     rows = evidence.rows
-    if Projection(NOTES, SheetLayout()).compare(evidence.system.grid, rows) != Differences.zero():
+    grid = list(map(orjson.dumps, evidence.system.grid))
+    if Projection(NOTES, SheetLayout()).compare(grid, rows) != Differences.zero():
         yield "projection-differs"
     shown = [each for each in evidence.input.records() if each.get(STATUS_COLUMN) != "deleted"]
     shown = [each for each in shown if any(cell != "" for cell in each.values())]

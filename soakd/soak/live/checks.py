@@ -201,7 +201,7 @@ class LiveChecks:
             # A System tab heals at each poll, so only these keep the marks of a stray write.
             projections += [Projection(TABLES[name], layout, is_input=True) for name in model]
         ranges = [a1(projection.title) for projection in projections]
-        grids = await phase.attempt(partial(self.client.batch_get, ranges, retry=False))
+        grids = await phase.attempt(partial(self.client.batch_get_rows, ranges, retry=False))
         if grids is None:
             return None
         total = Differences.zero()

@@ -1,14 +1,20 @@
 """Compares a tab with the oracle. It reads cells by its own rules, not by the sync's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
+
+import orjson
 
 from soakd.soak.records import Differences
 from soakd.soak.tables import Table
 from soakd.soak.targets.protocol import Row, SheetLayout
 
 Cells = list[Any]
+# A row's id, and the oracle's row that it was seen to show. The oracle never changes one in place.
+type _Known = tuple[Any, Row | None]
+# A blank row or a tombstone.
+_NOTHING: _Known = (None, None)
 
 SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
@@ -52,37 +58,55 @@ class Projection:
         self._tombstone_column = (is_input and layout.status_column) or layout.tombstone_column
         self._tombstone_text = "deleted" if is_input else "TRUE"
         self._table, self._layout = table, layout
-        self._header: Cells = []
-        # Nearly every row is as it was a round ago, on both sides.
-        self._agreed: dict[str, tuple[Row, Cells]] = {}
+        self._columns: dict[str, int | None] = {}
+        self._header = b""
+        self._tombstone: int | None = None
+        # Nearly every row is as it was a round ago, on both sides, and need not be read again.
+        self._known: dict[bytes, _Known] = {}
 
-    def compare(self, grid: list[Cells], rows: Mapping[str, Row]) -> Differences:
-        header = grid[0] if grid else []
-        agreed_before = self._agreed if header == self._header else {}
-        self._header, self._agreed = header, {}
-        columns = {f.name: column_of(header, f.name, self._layout) for f in self._table.fields}
-        id_column = columns["id"]
-        tombstone = column_of(header, self._tombstone_column, self._layout)
+    def compare(self, grid: Sequence[bytes], rows: Mapping[str, Row]) -> Differences:
+        """Each row of `grid` is a JSON array of cells."""
+        self._read_header(grid[0] if grid else b"[]")
+        before, known = self._known, {}
         seen: set[Any] = set()
         duplicate = extra = stale = 0
-        for cells in grid[1:]:
-            row_id = cell_at(cells, id_column)
-            if row_id == "":
-                # A tombstone without an id is no history of anything, so it counts too.
-                extra += any(cell != "" for cell in cells)
-            elif (mark := cell_at(cells, tombstone)) is True or mark == self._tombstone_text:
+        for text in grid[1:]:
+            entry = known[text] = before.get(text) or self._read(text)
+            if entry is _NOTHING:
                 continue
-            elif row_id in seen:
+            row_id, agreed = entry
+            if row_id in seen:
                 duplicate += 1
             elif (row := rows.get(row_id)) is None:
                 extra += 1
             else:
                 seen.add(row_id)
-                pair = (row, cells)
-                if agreed_before.get(row_id) == pair or all(
-                    shows(cell_at(cells, column), row[name]) for name, column in columns.items()
-                ):
-                    self._agreed[row_id] = pair
+                if agreed is row:
+                    continue
+                if self._shows(orjson.loads(text), row):
+                    known[text] = (row_id, row)
                 else:
                     stale += 1
+        self._known = known
         return Differences(len(rows) - len(seen), duplicate, extra, stale)
+
+    def _read_header(self, text: bytes) -> None:
+        if text != self._header:
+            header, layout = orjson.loads(text), self._layout
+            self._columns = {f.name: column_of(header, f.name, layout) for f in self._table.fields}
+            self._tombstone = column_of(header, self._tombstone_column, layout)
+            self._header, self._known = text, {}
+
+    def _read(self, text: bytes) -> _Known:
+        cells = orjson.loads(text)
+        row_id, mark = cell_at(cells, self._columns["id"]), cell_at(cells, self._tombstone)
+        if row_id == "":
+            # A tombstone without an id is no history of anything, so it counts too.
+            is_nothing = all(cell == "" for cell in cells)
+        else:
+            is_nothing = mark is True or mark == self._tombstone_text
+        return _NOTHING if is_nothing else (row_id, None)
+
+    def _shows(self, cells: Cells, row: Row) -> bool:
+        columns = self._columns.items()
+        return all(shows(cell_at(cells, column), row[name]) for name, column in columns)
