@@ -16,9 +16,14 @@ find_python() {
   command -v "$python"
 }
 
-# make_environment PYTHON FOLDER keeps one that is there, unless an older Python made it.
+# make_environment PYTHON FOLDER. It deletes nothing: users install their own targets there.
 make_environment() {
-  { [ -x "$2/bin/pip" ] && recent_enough "$2/bin/python"; } || "$1" -m venv --clear "$2" >&2
+  if [ -e "$2/pyvenv.cfg" ] && ! recent_enough "$2/bin/python"; then
+    echo "soakd: $2 has no Python $needed or later; move it away, run this again," \
+      "and install again what you had added to it" >&2
+    exit 2
+  fi
+  [ -x "$2/bin/pip" ] || "$1" -m venv --without-scm-ignore-files "$2" >&2
 }
 
 prepare() {
