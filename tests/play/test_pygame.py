@@ -38,6 +38,17 @@ def test_a_pygame_program_gets_virtual_time_seeded_chance_and_a_new_home(tmp_pat
     play(pygame_target(tmp_path, body), tmp_path / "out", *BRIEF, "--frames", 50, "--strict")
 
 
+def test_a_game_s_own_module_wins_over_one_that_soakd_has_loaded(tmp_path):
+    (tmp_path / "compression.py").write_text("def pack(): ...\n")
+    body = """
+        from compression import pack
+        for frame in range(100):
+            screen.fill((frame, 0, 0))
+            pygame.display.flip()
+    """
+    play(pygame_target(tmp_path, body), tmp_path / "out", *BRIEF, "--frames", 50, "--strict")
+
+
 def test_a_click_reaches_a_pygame_program_that_only_waits_for_events(tmp_path):
     body = """
         def main():

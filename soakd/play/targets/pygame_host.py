@@ -6,11 +6,13 @@ The process belongs to one life of the game and then exits, so it may patch what
 import base64
 import io
 import os
+import pkgutil
 import random
 import runpy
 import sys
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
@@ -30,6 +32,7 @@ from soakd.play.targets.pygame_notes import Notes, Program
 
 # A loop that keeps asking for events and never draws, as a pause often does, has frames too.
 POLLS_PER_FRAME_MAX = 64
+_NEVER_REPLACED = {"__main__", "soakd", "pygame", *sys.builtin_module_names}
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "digest": fingerprint,
     "over": bool,
@@ -196,6 +199,14 @@ def _seed_everything(seed: int) -> None:
     )
 
 
+def _import_first_from(folder: Path) -> None:
+    """A game's own compression.py must not lose to a module that soakd happens to have loaded."""
+    sys.path.insert(0, str(folder))
+    own = {module.name for module in pkgutil.iter_modules([folder])} - _NEVER_REPLACED
+    for name in [name for name in sys.modules if name.partition(".")[0] in own]:
+        del sys.modules[name]
+
+
 def host(program: Program, seed: int, home: str, requests: int, replies: int) -> NoReturn:
     os.environ["HOME"] = home
     for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME"):
@@ -210,7 +221,7 @@ def host(program: Program, seed: int, home: str, requests: int, replies: int) ->
         if program.is_module:
             runpy.run_module(program.name, run_name="__main__", alter_sys=True)
         else:
-            sys.path.insert(0, str(program.path.parent))
+            _import_first_from(program.path.parent)
             runpy.run_path(str(program.path), run_name="__main__")
     except SystemExit as exit:
         if exit.code:
