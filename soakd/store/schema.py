@@ -13,6 +13,7 @@ from soakd.store.errors import StoreError
 from soakd.store.fields import COLUMN_TYPES, NO_DEFAULT, Field, quoted
 
 Values = dict[str, Any]
+_UNKNOWN_NAMES_KEPT = annotationlib.Format.FORWARDREF
 RESERVED_PREFIXES = ("_soakd", "sqlite_")
 
 
@@ -53,7 +54,7 @@ class Schema:
 
 def _read_fields(entity: type) -> dict[str, Field]:
     # A ClassVar may name what does not exist yet, such as the class itself.
-    hints = typing.get_type_hints(entity, format=annotationlib.Format.FORWARDREF)
+    hints = typing.get_type_hints(entity, format=_UNKNOWN_NAMES_KEPT)
     fields = {
         name: _read_field(entity, name, hint)
         for name, hint in hints.items()
@@ -67,10 +68,17 @@ def _read_fields(entity: type) -> dict[str, Field]:
     return {"id": key, **fields}
 
 
+def _without_aliases(hint: Any) -> Any:
+    seen = set()
+    while isinstance(hint, typing.TypeAliasType) and hint not in seen:
+        seen.add(hint)
+        hint = annotationlib.call_evaluate_function(hint.evaluate_value, _UNKNOWN_NAMES_KEPT)
+    return hint
+
+
 def _read_field(entity: type, name: str, hint: Any) -> Field:
     label = f"{entity.__name__}.{name}"
-    while isinstance(hint, typing.TypeAliasType):
-        hint = hint.__value__
+    hint = _without_aliases(hint)
     is_union = isinstance(hint, types.UnionType)
     kinds = [kind for kind in typing.get_args(hint) if kind is not types.NoneType]
     kind = kinds[0] if is_union and len(kinds) == 1 else hint
@@ -79,6 +87,9 @@ def _read_field(entity: type, name: str, hint: Any) -> Field:
         raise StoreError("invalid-entity", f"the type hint of {label} {problem}")
     if kind not in COLUMN_TYPES:
         allowed = "str, int, float, bool or datetime, with or without | None"
+        members = {member for base in entity.__mro__ for member in vars(base)}
+        if hidden := [each.__name__ for each in COLUMN_TYPES if each.__name__ in members]:
+            allowed += f"; the class's own {hidden[0]} hides that type in its hints"
         raise StoreError("invalid-entity", f"{label} must be {allowed}")
     if name.startswith("_"):
         raise StoreError("invalid-entity", f"{label} must not start with an underscore")

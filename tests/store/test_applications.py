@@ -151,6 +151,27 @@ async def test_hints_may_be_aliases_or_name_what_comes_later(path):
         assert vars(await store.fork().get(Early, "a")) == {"id": "a", "note": None}
 
 
+def test_an_alias_that_leads_nowhere_is_refused():
+    type Loop = Loop
+    type Unknown = Nope  # noqa: F821
+    for hint, cause in ((Loop, "must be str"), (Unknown, "names Nope")):
+        with raises("invalid-entity") as caught:
+            type("Bad", (Entity,), {"__annotations__": {"id": str, "at": hint}}, table="bad")
+        assert cause in caught.value.message
+
+
+def test_a_member_that_hides_a_type_is_named():
+    with raises("invalid-entity") as caught:
+
+        class Bad(Entity, table="bad"):
+            id: str
+            at: datetime
+
+            def datetime(self): ...
+
+    assert "own datetime hides" in caught.value.message
+
+
 def test_a_hint_that_cannot_be_resolved_is_named():
     with raises("invalid-entity") as caught:
         type("Bad", (Entity,), {"__annotations__": {"id": str, "at": "dt.datetime"}}, table="bad")
