@@ -10,7 +10,6 @@ make it busy. The exit code is 1 for a missed defect, a long reduction or a fals
 import argparse
 import json
 import multiprocessing
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +27,7 @@ from tests.defects.drift_defects import DRIFT_CYCLES, DRIFT_DEFECTS  # noqa: E40
 from tests.defects.hunt import explained, hunt, without_defect  # noqa: E402
 from tests.defects.store_defects import STORE_DEFECTS  # noqa: E402
 from tests.defects.sync_defects import SYNC_DEFECTS  # noqa: E402
+from tests.node import has_node  # noqa: E402
 
 DEFECTS = STORE_DEFECTS + SYNC_DEFECTS + DRIFT_DEFECTS
 OPERATIONS_MAX = 5
@@ -95,7 +95,7 @@ def table(arguments) -> bool:
 
 
 def healthy_run(cycles: int, seed: int) -> str:
-    variants = [name for name in VARIANTS if name != "Node" or shutil.which("node")]
+    variants = [name for name in VARIANTS if name != "Node" or has_node()]
     name = variants[seed % 25] if seed % 25 < len(variants) else "default"
     with tempfile.TemporaryDirectory() as directory:
         command = [sys.executable, "-m", "soakd", "run", "--no-report", "--output-dir", directory]

@@ -1,13 +1,13 @@
 """One planted softlock through every kind of target, and games behind `exec:`."""
 
-import shutil
 import sys
 
 import pytest
 
+from tests.node import has_node
 from tests.play.support import EXAMPLES, play, soakd
 
-NODE = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+NODE = pytest.mark.skipif(not has_node(), reason="needs a recent Node.js")
 BRIEF = "--seeds", 1, "--frames", 200, "--softlock-frames", 120
 
 

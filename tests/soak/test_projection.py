@@ -52,6 +52,12 @@ def test_a_row_that_agreed_is_judged_again_when_the_oracle_or_the_header_changes
         assert compared(projection, [header, A, B], rows) == expected
 
 
+def test_a_tick_that_becomes_the_number_one_is_stale():
+    projection, rows = Projection(TABLE, SheetLayout()), {"a": {"id": "a", "name": True}}
+    assert compared(projection, [HEADER, ["a", True]], rows) == (0, 0, 0, 0)
+    assert compared(projection, [HEADER, ["a", 1]], rows) == (0, 0, 0, 1)
+
+
 def test_a_target_names_its_own_tabs_and_columns():
     projection = Projection(TABLE, SheetLayout("db {table}", "", "gone", {"name": "Name"}))
     grid = [["Name", "gone", "id"], ["x", "", "a"], ["", "", "b"], ["", "TRUE", "c"]]

@@ -1,8 +1,8 @@
-import shutil
 from pathlib import Path
 
 import pytest
 
+from tests.node import has_node
 from tests.targets.postgres import find_programs, running_server
 
 ROOT = Path(__file__).parents[2]
@@ -31,8 +31,8 @@ def spec(request, monkeypatch):
     if request.param == "postgresql":
         server = request.getfixturevalue("postgres")
         return f"sqlalchemy:{server.url(server.new_database())}"
-    if request.param == "node" and not shutil.which("node"):
-        pytest.skip("node is not installed")
+    if request.param == "node" and not has_node():
+        pytest.skip("needs a recent Node.js")
     return {
         "builtin": "builtin",
         "sqlite": "sqlalchemy:sqlite://",
