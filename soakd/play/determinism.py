@@ -1,7 +1,9 @@
 """The `nondeterminism` detector: the same pads in two processes, and in a new and a used game."""
 
+import os
 from itertools import zip_longest
 
+from soakd.core.streams import Stream
 from soakd.play.driver import Life
 from soakd.play.findings import Hit, one_line
 from soakd.play.labels import Label, Setup
@@ -16,9 +18,21 @@ _DETAILS = {
     "a clock, the order of a set, or hash() in the digest",
     "reuse": "a game that was played before differs from a new one, so reset leaves something",
 }
+# Python's allocator has a pool for each of these sizes. A bytes object adds a header to its length.
+_POOL_LENGTHS = range(2, 480, 16)
+_BALLAST_OBJECTS_MAX = 64
+_ballast: list[bytes] = []
+
+
+def _shift_addresses() -> None:
+    """A set of objects is ordered by their addresses, which two like processes would share."""
+    stream = Stream(os.getpid(), "ballast")
+    for length in _POOL_LENGTHS:
+        _ballast.extend(bytes(length) for _ in range(stream.below(_BALLAST_OBJECTS_MAX)))
 
 
 def _trails_of(stage: Stage, lives: list[Life]) -> list[_Trail]:
+    _shift_addresses()
     return [_trail_of(stage, life) for life in lives]
 
 
@@ -30,6 +44,7 @@ def _trail_of(stage: Stage, life: Life) -> _Trail:
 
 
 def _repeat_their_samples(stage: Stage, lives: list[Life]) -> bool:
+    _shift_addresses()
     for life in lives:
         session = Session(stage, life.start, lambda hit: False, only="")
         session.feed(life.pads)

@@ -59,6 +59,19 @@ class Unseeded(Line):
         return self.x, random.random()
 
 
+# Of sizes that little else has, so that like processes put them at like addresses.
+MONSTERS = [
+    type("Monster", (), {"__slots__": [f"part{n}" for n in range(parts)]})
+    for parts in range(48, 60, 2)
+]
+
+
+class OrderedByAddress(Line):
+    def digest(self):
+        herds = [[kind() for _ in range(18)] for kind in MONSTERS]
+        return self.x, [[herd.index(monster) for monster in set(herd)] for herd in herds]
+
+
 class Leaky(Line):
     best = 0
 
